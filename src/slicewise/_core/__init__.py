@@ -1,0 +1,1 @@
+"""Input checks, array types, threads and errors."""

@@ -1,0 +1,35 @@
+"""Functions of the squared distance, in the few shapes that compiled loops evaluate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from slicewise._core.types import Floats
+
+
+class Shape(IntEnum):
+    """With z = rate · r² and coefficients c, each shape is a function of z."""
+
+    EXPONENTIAL = 0  # c0 exp(−z)
+    DAMPED = 1  # (c0 + c1 u + c2 u² + c3 u³) exp(−u), with u = √z
+    DAMPED_POLE = 2  # c0 exp(−u) / u
+    ROOT = 3  # c0 √(z + c1)
+    INVERSE_ROOT = 4  # c0 / √(z + c1)
+    POWER = 5  # c0 (z + c1)^c2
+    LOGARITHM = 6  # (c0 + c1 z) log z + c2
+    TABLE = 7  # c0 function(z), for a function that is positive, and smooth in log z
+    CALLBACK = 8  # function(z), called on arrays: slow, but right for any function
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A function of r², and `at_zero`, the value that stands for it at coincident points.
+
+    A table is built once for each `function`, so equal functions should compare equal.
+    """
+
+    shape: Shape
+    rate: float = 1.0
+    coefficients: tuple[float, ...] = ()
+    at_zero: float = 0.0
+    function: Callable[[Floats], Floats] | None = None
