@@ -1,0 +1,28 @@
+"""Radial kernels F(r), each with the function f on the line for which F(r) = E f(r u)."""
+
+from slicewise.kernels.base import Kernel
+from slicewise.kernels.gaussian import Gaussian
+from slicewise.kernels.logarithmic import Logarithmic, ThinPlate
+from slicewise.kernels.matern import Laplace, Matern
+from slicewise.kernels.names import KERNELS, as_kernel
+from slicewise.kernels.quadric import InverseMultiquadric, Multiquadric, RationalQuadratic
+from slicewise.kernels.radial import FittedRadial, Radial
+from slicewise.kernels.riesz import Energy, Riesz
+
+__all__ = [
+    "KERNELS",
+    "Energy",
+    "FittedRadial",
+    "Gaussian",
+    "InverseMultiquadric",
+    "Kernel",
+    "Laplace",
+    "Logarithmic",
+    "Matern",
+    "Multiquadric",
+    "Radial",
+    "RationalQuadratic",
+    "Riesz",
+    "ThinPlate",
+    "as_kernel",
+]

@@ -1,0 +1,33 @@
+"""Kernels by name."""
+
+from slicewise._core.errors import InputError, check_choice
+from slicewise.kernels.base import Kernel
+from slicewise.kernels.gaussian import Gaussian
+from slicewise.kernels.logarithmic import Logarithmic, ThinPlate
+from slicewise.kernels.matern import Laplace, Matern
+from slicewise.kernels.quadric import InverseMultiquadric, Multiquadric, RationalQuadratic
+from slicewise.kernels.riesz import Energy, Riesz
+
+KERNELS: dict[str, type[Kernel]] = {
+    "gaussian": Gaussian,
+    "laplace": Laplace,
+    "matern": Matern,
+    "energy": Energy,
+    "riesz": Riesz,
+    "thin_plate": ThinPlate,
+    "logarithmic": Logarithmic,
+    "rational_quadratic": RationalQuadratic,
+    "inverse_multiquadric": InverseMultiquadric,
+    "multiquadric": Multiquadric,
+}
+
+
+def as_kernel(value: Kernel | str) -> Kernel:
+    """Return a kernel as it is, or the default kernel of a name."""
+    if isinstance(value, Kernel):
+        return value
+    if isinstance(value, type) and issubclass(value, Kernel):
+        raise InputError(f"kernel is the class {value.__name__}: pass {value.__name__}(...)")
+    if callable(value):
+        raise InputError("kernel is a function: if it is F(distance), pass Radial(function)")
+    return KERNELS[check_choice("kernel", value, KERNELS)]()
