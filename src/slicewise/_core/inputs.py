@@ -12,7 +12,7 @@ from slicewise._core.types import Floats, UserArray
 
 # Squared distances must neither overflow nor underflow. Float32 data outside its range is
 # worked on in float64, and data outside that range is refused.
-FLOAT32_RANGE = 1e14
+FLOAT32_RANGE = 1e8
 FLOAT64_RANGE = 1e140
 
 

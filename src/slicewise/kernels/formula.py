@@ -22,6 +22,18 @@ class Shape(IntEnum):
 
 
 @dataclass(frozen=True)
+class Split:
+    """Cuts a function in two at `radius`, with a polynomial in (r / radius)² as its smooth cap.
+
+    The far part is the cap inside the radius and the function outside. The near part is the rest.
+    """
+
+    radius: float
+    cap: tuple[float, ...]
+    near: bool
+
+
+@dataclass(frozen=True)
 class Formula:
     """A function of r², and `at_zero`, the value that stands for it at coincident points.
 
@@ -33,3 +45,5 @@ class Formula:
     coefficients: tuple[float, ...] = ()
     at_zero: float = 0.0
     function: Callable[[Floats], Floats] | None = None
+    split: Split | None = None
+    softening: float = 0.0  # added to r² first

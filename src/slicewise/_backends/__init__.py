@@ -1,0 +1,1 @@
+"""The few primitives on which every algorithm stands."""

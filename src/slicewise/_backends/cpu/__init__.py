@@ -1,0 +1,1 @@
+"""Primitives for NumPy arrays, compiled by Numba."""

@@ -1,0 +1,140 @@
+"""Squared distances of a tile: a leaf of sources against a panel of targets.
+
+A panel holds one vector's worth of targets, coordinate by coordinate. Six sources meet it at a
+time, which keeps twelve AVX2 registers adding.
+"""
+
+from typing import Any
+
+from slicewise._backends.cpu.compiler import subroutine
+from slicewise._backends.cpu.vectors import (
+    any_less,
+    broadcast,
+    filled,
+    lane_sum,
+    lanes,
+    load,
+    smaller,
+    store,
+)
+
+LEAF = 48
+# Up to this dimension near pairs are common, and plain differences cost little.
+DIRECT_DIMENSIONS = 4
+
+
+@subroutine
+def find_centre(y: Any, centre: Any) -> None:
+    """Average the medians of a few triples of rows, so that no outlier moves the centre."""
+    count, triples = y.shape[0], 8
+    for k in range(y.shape[1]):
+        total = 0.0
+        for triple in range(triples):
+            a = y[triple * count // (3 * triples), k]
+            b = y[(triple + triples) * count // (3 * triples), k]
+            c = y[(triple + 2 * triples) * count // (3 * triples), k]
+            low, high = (a, b) if a < b else (b, a)
+            total += low if c < low else high if c > high else c
+        centre[k] = total / triples
+
+
+@subroutine
+def pack_targets(y: Any, centre: Any, raw: Any, centred: Any) -> None:
+    """Fill panels with y, and with −2 (y − centre) and then |y − centre|². The last row repeats."""
+    count, dim = y.shape
+    width = lanes(y)
+    for panel in range(raw.shape[0]):
+        for lane in range(width):
+            row = panel * width + lane
+            row = row if row < count else count - 1
+            for k in range(dim):
+                raw[panel, k, lane] = y[row, k]
+        norm = filled(y, 0.0)
+        for k in range(dim):
+            offset = load(raw, (panel * dim + k) * width) - broadcast(centre, k)
+            store(centred, (panel * (dim + 1) + k) * width, offset * -2.0)
+            norm += offset * offset
+        store(centred, (panel * (dim + 1) + dim) * width, norm)
+
+
+@subroutine
+def centre_sources(x: Any, first: int, last: int, centre: Any, leaf: Any) -> None:
+    """Fill a leaf with x − centre and then |x − centre|². The last row repeats."""
+    dim, width = x.shape[1], lanes(x)
+    whole = dim - dim % width
+    for j in range(LEAF):
+        row = first + j if first + j < last else last
+        norms = filled(x, 0.0)
+        for k in range(0, whole, width):
+            offsets = load(x, row * dim + k) - load(centre, k)
+            store(leaf, j * (dim + 1) + k, offsets)
+            norms += offsets * offsets
+        norm = lane_sum(norms)
+        for k in range(whole, dim):
+            offset = x[row, k] - centre[k]
+            leaf[j, k] = offset
+            norm += offset * offset
+        leaf[j, dim] = norm
+
+
+@subroutine
+def _by_differences(x: Any, row: int, last: int, raw: Any, panel: int, out: Any, at: int) -> Any:
+    dim, width = x.shape[1], lanes(x)
+    least = filled(x, 1e300)
+    for j in range(0, 6, 3):
+        one = (row + j if row + j < last else last) * dim
+        two = (row + j + 1 if row + j + 1 < last else last) * dim
+        three = (row + j + 2 if row + j + 2 < last else last) * dim
+        a = b = c = filled(x, 0.0)
+        for k in range(dim):
+            y = load(raw, (panel * dim + k) * width)
+            u, v, w = y - broadcast(x, one + k), y - broadcast(x, two + k), y - broadcast(x, three + k)
+            a, b, c = a + u * u, b + v * v, c + w * w
+        store(out, at + j * width, a)
+        store(out, at + (j + 1) * width, b)
+        store(out, at + (j + 2) * width, c)
+        least = smaller(smaller(a, b), smaller(c, least))
+    return least
+
+
+@subroutine
+def tile_squares(
+    x: Any, first: int, last: int, leaf: Any, raw: Any, centred: Any, panel: int, out: Any
+) -> Any:
+    """Fill `out`, a vector a source, and return the least squared distance of each target."""
+    dim, width = x.shape[1], lanes(x)
+    stride, start = dim + 1, panel * (dim + 1) * width
+    norms = load(centred, start + dim * width)
+    # |x|² + |y|² − 2 x·y loses digits below this: 5 bits in float32, 10 in float64.
+    cancels = norms * (2.0**-5 if width > 8 else 2.0**-10)
+    least = filled(x, 1e300)
+    for j in range(0, LEAF, 6):
+        redo, nearest = dim <= DIRECT_DIMENSIONS, least
+        if not redo:
+            at = j * stride
+            a = norms + broadcast(leaf, at + dim)
+            b = norms + broadcast(leaf, at + stride + dim)
+            c = norms + broadcast(leaf, at + 2 * stride + dim)
+            d = norms + broadcast(leaf, at + 3 * stride + dim)
+            e = norms + broadcast(leaf, at + 4 * stride + dim)
+            f = norms + broadcast(leaf, at + 5 * stride + dim)
+            for k in range(dim):
+                y = load(centred, start + k * width)
+                a += y * broadcast(leaf, at + k)
+                b += y * broadcast(leaf, at + stride + k)
+                c += y * broadcast(leaf, at + 2 * stride + k)
+                d += y * broadcast(leaf, at + 3 * stride + k)
+                e += y * broadcast(leaf, at + 4 * stride + k)
+                f += y * broadcast(leaf, at + 5 * stride + k)
+            store(out, j * width, a)
+            store(out, (j + 1) * width, b)
+            store(out, (j + 2) * width, c)
+            store(out, (j + 3) * width, d)
+            store(out, (j + 4) * width, e)
+            store(out, (j + 5) * width, f)
+            nearest = smaller(smaller(smaller(a, b), smaller(c, d)), smaller(e, f))
+            redo = any_less(nearest, cancels)
+        if redo:
+            nearest = _by_differences(x, first + j, last, raw, panel, out, j * width)
+        least = smaller(least, nearest)
+    return least

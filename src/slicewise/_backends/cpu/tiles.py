@@ -1,0 +1,199 @@
+"""Exact work on one block of targets, tile by tile, on one thread."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
+from slicewise._backends.cpu.distances import (
+    DIRECT_DIMENSIONS,
+    LEAF,
+    centre_sources,
+    find_centre,
+    pack_targets,
+    tile_squares,
+)
+from slicewise._backends.cpu.formulas import Encoded, evaluate
+from slicewise._backends.cpu.vectors import (
+    VECTOR_BYTES,
+    broadcast,
+    filled,
+    lane_sum,
+    lanes,
+    load,
+    smaller,
+    store,
+)
+from slicewise._core.types import Floats, Indices
+
+
+class Task(IntEnum):
+    SUM = 0  # out[m, c] = Σ w[n, c] G(x[n], y[m])
+    GRADIENT = 1  # out[m, c·d + k] = Σ w[n, c] G(x[n], y[m]) (y[m, k] − x[n, k])
+    MATRIX = 2  # out[m, n] = G(x[n], y[m])
+
+
+SUM, GRADIENT, MATRIX = map(int, Task)
+# Sums in the working precision are this many leaves long before they are added in float64.
+LEAVES_PER_FLUSH = 16
+_ALL_WANTED = np.empty((0, 0), np.bool_)
+
+
+@subroutine
+def _add_sums(values: Any, weights: Any, partial: Any, panel: int) -> None:
+    width, columns = lanes(values), weights.shape[0]
+    for column in range(columns):
+        a = b = c = d = filled(values, 0.0)
+        for j in range(0, LEAF, 4):
+            a += load(values, j * width) * broadcast(weights, column * LEAF + j)
+            b += load(values, (j + 1) * width) * broadcast(weights, column * LEAF + j + 1)
+            c += load(values, (j + 2) * width) * broadcast(weights, column * LEAF + j + 2)
+            d += load(values, (j + 3) * width) * broadcast(weights, column * LEAF + j + 3)
+        at = (panel * columns + column) * width
+        store(partial, at, load(partial, at) + ((a + b) + (c + d)))
+
+
+@subroutine
+def _add_mirrored(values: Any, target_weights: Any, panel: int, mirrored: Any) -> None:
+    width = lanes(values)
+    for column in range(target_weights.shape[0]):
+        weight = load(target_weights, column * target_weights.shape[1] + panel * width)
+        for j in range(LEAF):
+            at = (column * LEAF + j) * width
+            store(mirrored, at, load(mirrored, at) + weight * load(values, j * width))
+
+
+@subroutine
+def _add_gradients(
+    values: Any, weights: Any, x: Any, first: int, rows: int, raw: Any, partial: Any, panel: int
+) -> None:
+    width, columns, dim = lanes(values), weights.shape[0], x.shape[1]
+    for column in range(columns):
+        # Differences are taken first: near a kink the slope is huge, and they are tiny.
+        for k in range(0, dim, 2):
+            other = k + 1 if k + 1 < dim else k
+            y, z = load(raw, (panel * dim + k) * width), load(raw, (panel * dim + other) * width)
+            a = b = filled(values, 0.0)
+            for j in range(rows):
+                pull = load(values, j * width) * broadcast(weights, column * LEAF + j)
+                a += pull * (y - broadcast(x, (first + j) * dim + k))
+                b += pull * (z - broadcast(x, (first + j) * dim + other))
+            at = ((panel * columns + column) * dim + k) * width
+            store(partial, at, load(partial, at) + a)
+            if other != k:
+                store(partial, at + width, load(partial, at + width) + b)
+
+
+@subroutine
+def _flush(partial: Any, out: Any) -> None:
+    width = partial.shape[2]
+    for row in range(out.shape[0]):
+        panel, lane = row // width, row % width
+        for column in range(partial.shape[1]):
+            out[row, column] += partial[panel, column, lane]
+            partial[panel, column, lane] = 0
+
+
+@compiled
+def _run(
+    task: int,
+    inputs: tuple[Any, ...],
+    formula: tuple[Any, Any],
+    outputs: tuple[Any, ...],
+    scratch: tuple[Any, ...],
+) -> None:
+    x, y, w, target_weights, leaves, wanted = inputs
+    out, mirrored_out, nearest = outputs
+    centre, raw, centred, leaf, weights, squares, values, partial, mirrored = scratch
+    width = lanes(x)
+    find_centre(y, centre)
+    pack_targets(y, centre, raw, centred)
+    for index in range(leaves.shape[0]):
+        first = leaves[index] * LEAF
+        rows = x.shape[0] - first if x.shape[0] - first < LEAF else LEAF
+        last = first + rows - 1
+        if x.shape[1] > DIRECT_DIMENSIONS:
+            centre_sources(x, first, last, centre, leaf)
+        for column in range(weights.shape[0]):
+            for j in range(LEAF):
+                weights[column, j] = w[first + j, column] if j < rows else 0
+        for panel in range(raw.shape[0]):
+            if wanted.shape[0] and not wanted[index, panel * width // LEAF]:
+                continue
+            least = tile_squares(x, first, last, leaf, raw, centred, panel, squares)
+            store(nearest, panel * width, smaller(load(nearest, panel * width), least))
+            evaluate(squares, values, LEAF * width, formula[0], formula[1])
+            if task == SUM:
+                _add_sums(values, weights, partial, panel)
+                _add_mirrored(values, target_weights, panel, mirrored)
+            elif task == GRADIENT:
+                _add_gradients(values, weights, x, first, rows, raw, partial, panel)
+            else:
+                for lane in range(width):
+                    if panel * width + lane < out.shape[0]:
+                        for j in range(rows):
+                            out[panel * width + lane, index * LEAF + j] = values[j * width + lane]
+        for column in range(target_weights.shape[0]):
+            for j in range(rows):
+                at = (column * LEAF + j) * width
+                mirrored_out[index * LEAF + j, column] = lane_sum(load(mirrored, at))
+                store(mirrored, at, filled(x, 0.0))
+        if (index + 1) % LEAVES_PER_FLUSH == 0 or index + 1 == leaves.shape[0]:
+            _flush(partial, out)
+
+
+@dataclass(frozen=True)
+class BlockResult:
+    out: Floats
+    mirrored: Floats  # the sums at the sources, from the targets' weights
+    nearest: Floats  # each target's least squared distance to a source
+
+
+def run_block(
+    task: Task,
+    formula: Encoded,
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    target_weights: Floats | None = None,
+    near: tuple[Indices, NDArray[np.bool_]] | None = None,
+) -> BlockResult:
+    """Do a task for all pairs, or for the leaves of sources that `near` lists.
+
+    Its second array marks, for each of those leaves, the leaves of targets that want it.
+    Arrays are C-ordered and of one float type. Results are float64.
+    """
+    (count, dim), dtype, columns = y.shape, x.dtype, weights.shape[1]
+    width = VECTOR_BYTES // dtype.itemsize
+    panels = -(-count // width)
+    entries = (columns, columns * dim, 0)[task]
+    padded = np.zeros((0 if target_weights is None else columns, panels * width), dtype)
+    if target_weights is not None:
+        padded[:, :count] = target_weights.T
+    leaves, wanted = near or (np.arange(-(-len(x) // LEAF)), _ALL_WANTED)
+    out = np.zeros((count, entries)) if task != Task.MATRIX else np.empty((count, len(x)))
+    mirrored = np.empty((len(x), len(padded)))
+    nearest = np.full(panels * width, np.inf, dtype)
+    scratch = (
+        np.empty(dim, dtype),
+        _aligned((panels, dim, width), dtype),
+        _aligned((panels, dim + 1, width), dtype),
+        np.empty((LEAF, dim + 1), dtype),
+        np.empty((columns, LEAF), dtype),
+        *_aligned((2, LEAF * width), dtype),
+        np.zeros((panels, entries, width), dtype),
+        np.zeros((len(padded), LEAF, width), dtype),
+    )
+    inputs = (read_only(x), read_only(y), read_only(weights), padded, leaves, wanted)
+    _run(int(task), inputs, formula, (out, mirrored, nearest), scratch)
+    return BlockResult(out, mirrored, nearest[:count])
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Floats:
+    """Return an empty array whose vectors do not straddle cache lines."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % VECTOR_BYTES)

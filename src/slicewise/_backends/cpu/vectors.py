@@ -1,0 +1,240 @@
+"""A 64-byte vector of floats as a Numba value.
+
+Numba's own vectoriser cannot keep a block of sums in registers, and calls a scalar `exp`. With
+this type a loop says what it wants, and LLVM maps it to the registers that the processor has.
+Scalars in an expression take the vector's precision. Indices count elements of C-ordered arrays,
+whatever their shape, and are not checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
+
+VECTOR_BYTES = 64
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+class _Emitter:
+    """Writes LLVM instructions for vectors of one precision."""
+
+    def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
+        self.context, self.builder, self.vector = context, builder, vector
+        self.info = np.finfo(vector.dtype.name)
+        self.floats = context.get_value_type(vector)
+        self.integers = ir.VectorType(ir.IntType(self.info.bits), vector.lanes)
+        self.bias = self.info.maxexp - 1
+
+    def operand(self, value: Any, kind: Any) -> Any:
+        """Turn a scalar into a vector, and an array into the address of its data."""
+        if isinstance(kind, types.Array):
+            return self.context.make_array(kind)(self.context, self.builder, value).data
+        if not isinstance(kind, types.Float):
+            return value
+        scalar = self.context.cast(self.builder, value, kind, self.vector.dtype)
+        first = self.builder.insert_element(self.floats(ir.Undefined), scalar, ir.IntType(32)(0))
+        return self.shuffle(first, [0] * self.vector.lanes)
+
+    def shuffle(self, value: Any, lanes: Sequence[int]) -> Any:
+        mask = ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
+        return self.builder.shuffle_vector(value, value, mask)
+
+    def address(self, data: Any, index: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(data, [index]), self.floats.as_pointer())
+
+    def number(self, value: float) -> Any:
+        return self.floats([float(value)] * self.vector.lanes)
+
+    def integer(self, value: int) -> Any:
+        return self.integers([int(value)] * self.vector.lanes)
+
+    def arithmetic(self, name: str, left: Any, right: Any) -> Any:
+        return getattr(self.builder, name)(left, right, flags=("contract",))
+
+    def choose(self, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered("<", left, right), if_less, otherwise)
+
+    def polynomial(self, coefficients: Sequence[float], at: Any) -> Any:
+        total = self.number(coefficients[-1])
+        for coefficient in coefficients[-2::-1]:
+            product = self.arithmetic("fmul", total, at)
+            total = self.arithmetic("fadd", product, self.number(coefficient))
+        return total
+
+
+def _operation(
+    function: Any, *arguments: Any, returns: Callable[[Vector], Any] = lambda vector: vector
+) -> Callable[[Callable[..., Any]], Any]:
+    """Register `emit(emitter, *operands)` as the compiled meaning of `function`."""
+
+    def vector_among(kinds: Sequence[Any]) -> Vector | None:
+        holders = (kind for kind in kinds if isinstance(kind, Vector | types.Array))
+        return next((Vector(kind.dtype) for kind in holders), None)
+
+    def result(*kinds: Any) -> Any:
+        fits = all(map(isinstance, kinds, arguments))
+        vector = vector_among(kinds) if fits else None
+        return None if vector is None else returns(vector)
+
+    typers = {
+        1: lambda a: result(a),
+        2: lambda a, b: result(a, b),
+        3: lambda a, b, c: result(a, b, c),
+        4: lambda a, b, c, d: result(a, b, c, d),
+    }
+
+    def register(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector = vector_among(signature.args)
+            assert vector is not None
+            emitter = _Emitter(context, builder, vector)
+            return emit(emitter, *map(emitter.operand, values, signature.args))
+
+        type_callable(function)(lambda context: typers[len(arguments)])
+        lower_builtin(function, *arguments)(lower)
+        return function
+
+    return register
+
+
+def _builtin(
+    *arguments: Any, returns: Callable[[Vector], Any] = lambda vector: vector
+) -> Callable[[Callable[..., Any]], Any]:
+    """Make an emitting function callable, without its first argument, in compiled code."""
+    return lambda emit: _operation(emit, *arguments, returns=returns)(emit)
+
+
+for _function, _instruction in [
+    (operator.add, "fadd"),
+    (operator.iadd, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+]:
+    for _kinds in [(Vector, Vector), (Vector, types.Float), (types.Float, Vector)]:
+        _operation(_function, *_kinds)(
+            lambda emitter, left, right, name=_instruction: emitter.arithmetic(name, left, right)
+        )
+
+
+@_builtin(types.Array, returns=lambda _: types.intp)
+def lanes(emitter: _Emitter, data: Any) -> Any:
+    """How many of an array's elements fill a vector."""
+    return emitter.context.get_constant(types.intp, emitter.vector.lanes)
+
+
+@_builtin(types.Array, types.Float)
+def filled(emitter: _Emitter, data: Any, value: Any) -> Any:
+    """One value in every lane, in an array's precision."""
+    return value
+
+
+@_builtin(types.Array, types.Integer)
+def load(emitter: _Emitter, data: Any, index: Any) -> Any:
+    return emitter.builder.load(emitter.address(data, index), align=1)
+
+
+@_builtin(types.Array, types.Integer)
+def broadcast(emitter: _Emitter, data: Any, index: Any) -> Any:
+    """One element of an array in every lane."""
+    element = emitter.builder.load(emitter.builder.gep(data, [index]))
+    return emitter.operand(element, emitter.vector.dtype)
+
+
+@_builtin(types.Array, types.Integer, Vector, returns=lambda _: types.none)
+def store(emitter: _Emitter, data: Any, index: Any, value: Any) -> Any:
+    emitter.builder.store(value, emitter.address(data, index), align=1)
+    return emitter.context.get_dummy_value()
+
+
+@_builtin(Vector, returns=lambda vector: vector.dtype)
+def lane_sum(emitter: _Emitter, value: Any) -> Any:
+    half = emitter.vector.lanes // 2
+    while half:
+        low, high = (emitter.shuffle(value, range(start, start + half)) for start in (0, half))
+        value, half = emitter.builder.fadd(low, high), half // 2
+    return emitter.builder.extract_element(value, ir.IntType(32)(0))
+
+
+@_builtin(Vector, Vector, Vector, Vector)
+def if_less(emitter: _Emitter, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    return emitter.choose(left, right, then, otherwise)
+
+
+@_builtin(Vector, Vector, returns=lambda _: types.boolean)
+def any_less(emitter: _Emitter, left: Any, right: Any) -> Any:
+    bits = ir.IntType(emitter.vector.lanes)
+    mask = emitter.builder.bitcast(emitter.builder.fcmp_ordered("<", left, right), bits)
+    return emitter.builder.icmp_unsigned("!=", mask, bits(0))
+
+
+@_builtin(Vector, Vector)
+def smaller(emitter: _Emitter, left: Any, right: Any) -> Any:
+    return emitter.choose(left, right, left, right)
+
+
+@_builtin(Vector)
+def sqrt(emitter: _Emitter, value: Any) -> Any:
+    name = f"llvm.sqrt.v{emitter.vector.lanes}f{emitter.info.bits}"
+    kind = ir.FunctionType(emitter.floats, [emitter.floats])
+    function = cgutils.get_or_insert_function(emitter.builder.module, kind, name)
+    return emitter.builder.call(function, [value])
+
+
+@_builtin(Vector)
+def exp2(emitter: _Emitter, power: Any) -> Any:
+    """2^power, for powers that do not overflow. Results below the normal range are 0."""
+    builder, digits = emitter.builder, emitter.info.nmant
+    floor = emitter.number(-emitter.bias)
+    power = emitter.choose(floor, power, power, floor)
+    # Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+    shifter = emitter.number(1.5 * 2.0**digits + emitter.bias)
+    shifted = builder.fadd(power, shifter)
+    fraction = builder.fsub(power, builder.fsub(shifted, shifter))
+    whole = builder.shl(builder.bitcast(shifted, emitter.integers), emitter.integer(digits))
+    # (2^f − 1) / f, so that 2^0 is exactly 1.
+    series = Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 18)])
+    economised = series.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(4 if digits < 30 else 10)
+    coefficients = [1.0, *economised.convert(kind=Polynomial).coef]
+    return builder.fmul(
+        emitter.polynomial(coefficients, fraction), builder.bitcast(whole, emitter.floats)
+    )
+
+
+@_builtin(Vector)
+def log2(emitter: _Emitter, value: Any) -> Any:
+    """The logarithm of a normal positive number; finite for 0."""
+    builder, digits = emitter.builder, emitter.info.nmant
+    root_half = int(np.array(math.sqrt(0.5), emitter.info.dtype).view(f"i{emitter.info.bits // 8}"))
+    bits = builder.bitcast(value, emitter.integers)
+    exponent = builder.ashr(builder.sub(bits, emitter.integer(root_half)), emitter.integer(digits))
+    mantissa = builder.bitcast(
+        builder.sub(bits, builder.shl(exponent, emitter.integer(digits))), emitter.floats
+    )
+    one = emitter.number(1)
+    ratio = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
+    # log m = 2 artanh((m − 1) / (m + 1)), and that ratio is below 0.172.
+    series = [2 / math.log(2) / (2 * k + 1) for k in range(5 if digits < 30 else 10)]
+    part = builder.fmul(ratio, emitter.polynomial(series, builder.fmul(ratio, ratio)))
+    narrow = builder.trunc(exponent, ir.VectorType(ir.IntType(32), emitter.vector.lanes))
+    return builder.fadd(part, builder.sitofp(narrow, emitter.floats))
