@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
+
+# Numba's cache misses a change to a callee in another file, so each state of the code has its own.
+COMPILED := $(sort $(shell find src/slicewise/_backends src/slicewise/kernels -name '*.py'))
+export NUMBA_CACHE_DIR := $(CURDIR)/.numba_cache/$(firstword $(shell cat $(COMPILED) | cksum))
+
+.PHONY: demo test lint format benchmark
+
+demo: $(VENV)/.installed
+	mkdir -p output
+	$(BIN)/slicewise sum data/letters.csv.gz -o output/letters_sums.csv --seed 0
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+benchmark: $(VENV)/.installed-benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# torch comes first, or a package that depends on it would bring the newest, of several gigabytes.
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-benchmark: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --editable '.[dev,benchmark]'
+	touch $@

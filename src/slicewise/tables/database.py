@@ -1,0 +1,42 @@
+"""A DuckDB connection that stays in one scratch folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from slicewise._core.threads import thread_count
+
+
+@dataclass(frozen=True)
+class Database:
+    """DuckDB sees only copies in `folder`, so a user's path is never a pattern or an address."""
+
+    connection: duckdb.DuckDBPyConnection
+    folder: Path
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    """Open a database that downloads nothing and leaves nothing behind."""
+    with TemporaryDirectory(prefix="slicewise-") as folder:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            # This pass takes seconds on thousands of columns, and finds nothing.
+            "disabled_optimizers": "common_subexpressions",
+            "temp_directory": folder,
+            "threads": thread_count(),
+        }
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            try:
+                yield Database(connection, Path(folder))
+            except RuntimeError as failure:
+                # This is all that DuckDB leaves of Ctrl-C.
+                if str(failure) == "Query interrupted":
+                    raise KeyboardInterrupt from None
+                raise

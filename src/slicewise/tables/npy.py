@@ -1,0 +1,34 @@
+"""NumPy's .npy files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise._core.types import Floats
+from slicewise.tables.table import Cell, Table
+
+
+class NpyTable(Table):
+    """A 1-D or 2-D array of real numbers."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            # Mapping never unpickles, and does not load what is not used.
+            array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        except ValueError as cause:
+            raise InputError(f"{path} is not a whole .npy file of numbers ({cause})") from None
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{path} must hold real numbers, not {array.dtype}")
+        if array.ndim not in (1, 2) or array.size == 0:
+            raise InputError(f"{path} must hold rows and columns, but has shape {array.shape}")
+        self._array = array.reshape(len(array), -1)
+        super().__init__(path, self._array.shape[1])
+
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        whole = list(columns) == list(range(len(self.names)))
+        return self._array if whole else self._array.take(columns, axis=1)
+
+    def cell(self, row: int, column: int) -> Cell:
+        return Cell(f"row {row + 1}", str(self._array[row, column]))

@@ -1,0 +1,74 @@
+"""Writes results whole or not at all, and never over an input."""
+
+import gzip
+import io
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise._core.threads import blocks
+from slicewise._core.types import Floats
+
+ENDINGS = (".npy", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+ROWS_AT_ONCE = 10_000
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a path that could not or must not be written, before any work is done for it."""
+    if not path.name.lower().endswith(ENDINGS):
+        raise InputError(f"the output {path} must end in one of {', '.join(ENDINGS)}")
+    with _draft(path) as draft:
+        if path.exists():
+            if any(source.exists() and path.samefile(source) for source in inputs):
+                raise InputError(f"the output {path} is also an input: choose another name")
+            if not path.is_file() or not os.access(path, os.W_OK):
+                raise InputError(f"cannot write {path}: it is not a writable file")
+        draft.touch()
+
+
+def write_output(path: Path, values: Floats, names: Sequence[str]) -> None:
+    """Write one or several columns in the format that the path's ending gives."""
+    ending = path.name.lower()
+    with _draft(path) as draft:
+        with draft.open("xb") as file:
+            if ending.endswith(".npy"):
+                np.save(file, values, allow_pickle=False)
+            else:
+                separator = "\t" if ending.removesuffix(".gz").endswith(".tsv") else ","
+                packed = gzip.GzipFile("", "wb", 6, file, 0) if ending.endswith(".gz") else file
+                with io.TextIOWrapper(packed, encoding="utf-8", newline="\n") as text:
+                    write_text(text, values, names, separator)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(os.path.realpath(path))
+
+
+def write_text(stream: TextIO, values: Floats, names: Sequence[str], separator: str = ",") -> None:
+    """Write a header and rows, with the digits that read back as the same numbers."""
+    # Letters, digits and _ need no quotes, and no spreadsheet takes them for a formula.
+    stream.write(separator.join(re.sub(r"\W+", "_", name) for name in names) + "\n")
+    rows = values.reshape(len(values), -1)
+    for block in blocks(len(rows), ROWS_AT_ONCE):
+        stream.write("".join(separator.join(map(repr, row)) + "\n" for row in rows[block].tolist()))
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    """Yield a free name beside the path's real place, where renaming is atomic."""
+    draft = Path(os.path.realpath(path)).with_name(f".slicewise-{secrets.token_hex(8)}.part")
+    try:
+        yield draft
+    except OSError as cause:
+        reason = cause.strerror if os.path.isdir(draft.parent) else "its folder does not exist"
+        raise InputError(f"cannot write {path}: {reason or cause}") from None
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()

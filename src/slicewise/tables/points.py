@@ -1,0 +1,182 @@
+"""Chooses the columns that are coordinates, checks them, and matches them between tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise._core.types import Floats
+from slicewise.tables.table import Table, name_key
+
+# pandas saves its index without a name, and names it thus if the file is read and saved again.
+INDEX_NAME = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
+# 1,234.5 or $12 or 5% is meant as a number, so its column is not left out as text.
+FORMATTED_NUMBER = re.compile(
+    r"[-+−($€£¥\s]*\d[\d.,'’\s]*([ed][-+]?\d+)?[-)%$€£¥\s]*|[-+]?(nan|inf)", re.IGNORECASE
+)
+NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Points:
+    """Finite numbers from some columns of a table."""
+
+    table: Table
+    columns: list[int]
+    values: Floats
+
+    @property
+    def names(self) -> list[str]:
+        return [self.table.names[column] for column in self.columns]
+
+    def describe(self) -> str:
+        """Return the number of columns, and the first of their names if they have any."""
+        names = f" ({_listed(map(repr, self.names))})" if self.table.has_header else ""
+        return f"{len(self.columns):,}{names}"
+
+
+def read_points(
+    tables: Sequence[Table],
+    *,
+    columns: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    weights: Points | None = None,
+) -> list[Points]:
+    """Return the numbers of each table, with the columns in the order of the first.
+
+    `columns` must all be numbers; without it, every column of numbers is taken but for the
+    `weights`. If only some tables have a header, the names apply to those.
+    """
+    addressed = [table for table in tables if table.has_header] or tables
+    for name in ignore:
+        _require(name, addressed, "--ignore")
+    found = []
+    for table in tables:
+        asked, unwanted = (columns, ignore) if table in addressed else ((), ())
+        chosen = [_require(name, [table], "--columns") for name in asked] or range(len(table.names))
+        ignored = {table.find(name) for name in unwanted}
+        if weights and weights.table is tables[0] and not asked and _alike(table, weights.table):
+            ignored |= {table.find(name) for name in weights.names}
+        kept = [column for column in dict.fromkeys(chosen) if column not in ignored]
+        found.append(_read(table, kept, all_needed=bool(asked)))
+    return [found[0], *(_match(found[0], other) for other in found[1:])]
+
+
+def read_weights(table: Table, names: Sequence[str] = ()) -> Points:
+    """Return the named columns, or all columns of numbers."""
+    chosen = [_require(name, [table], "--weights") for name in names]
+    return _read(table, chosen or list(range(len(table.names))), all_needed=bool(names))
+
+
+def _alike(one: Table, other: Table) -> bool:
+    """Tell whether a name means the same column in both tables."""
+    return one.has_header == other.has_header and (one.has_header or one.names == other.names)
+
+
+def _listed(labels: Iterable[str]) -> str:
+    shown = list(labels)
+    more = f" and {len(shown) - NAMES_SHOWN:,} more" if len(shown) > NAMES_SHOWN else ""
+    return ", ".join(shown[:NAMES_SHOWN]) + more
+
+
+def _require(name: str, tables: Sequence[Table], option: str) -> int:
+    for table in tables:
+        if (column := table.find(name)) is not None:
+            return column
+    known = _listed(map(tables[0].label, range(len(tables[0].names))))
+    raise InputError(f"{option}: {tables[0].path} has no column {name!r}; it has {known}")
+
+
+def _read(table: Table, columns: list[int], *, all_needed: bool) -> Points:
+    if not columns:
+        raise InputError(f"{table.path} has no columns left to use as coordinates")
+    values = table.numbers(columns)
+    finite = np.isfinite(values)
+    counts = finite.sum(axis=0)
+    kept = [
+        place
+        for place, column in enumerate(columns)
+        if all_needed or not _leave_out(table, column, has_numbers=bool(counts[place]))
+    ]
+    if not kept:
+        raise InputError(
+            f"{table.path} has no column of numbers: column {table.label(columns[0])} holds "
+            f"{table.sample_text(columns[0])[:40]!r}; if that is several cells, "
+            "pass --separator (such as ';' or space)"
+        )
+    if faulty := [place for place in kept if counts[place] < len(values)]:
+        row, place = min((int(finite[:, place].argmin()), place) for place in faulty)
+        raise _bad_cell(table, row, columns[place])
+    if len(kept) < len(columns):
+        values = values[:, kept]
+    return Points(table, [columns[place] for place in kept], values)
+
+
+def _leave_out(table: Table, column: int, *, has_numbers: bool) -> bool:
+    """Tell whether a column is no coordinate, and if so note why."""
+    name = table.names[column]
+    if has_numbers:
+        if not INDEX_NAME.fullmatch(name):
+            return False
+        reason = "an unnamed index"
+    elif text := table.sample_text(column):
+        if FORMATTED_NUMBER.fullmatch(text):
+            return False
+        reason = f"text, such as {text[:40]!r}"
+    elif not name:
+        # What a separator at the end of each line leaves.
+        return True
+    else:
+        reason = "empty"
+    table.notes.append(f"left out column {table.label(column)} ({reason})")
+    return True
+
+
+def _bad_cell(table: Table, row: int, column: int) -> InputError:
+    place, text = table.cell(row, column)
+    fault = f"{text[:40]!r} is not a finite number" if text else "the cell is empty"
+    if re.fullmatch(r"[-+]?\d*[.,]\d+", text):
+        fault = f"the decimal mark of {text!r} is unclear"
+        remedy = "pass --decimal, or save the file with one decimal mark and no thousands marks"
+    elif len(table.names) == 1 and len(text.split()) > 1:
+        remedy = "mend it, or pass --separator space if it is several cells"
+    elif row == 0 and text and not table.has_header and table.path.suffix.lower() != ".npy":
+        remedy = "mend it, or pass --header if it is a name, or --skip if it is a title"
+    else:
+        remedy = "mend it, or leave the column out with --ignore"
+    return InputError(f"{table.path}, {place}, column {table.label(column)}: {fault}; {remedy}")
+
+
+def _match(first: Points, other: Points) -> Points:
+    """Return `other` with its columns in the order of `first`."""
+    paths = first.table.path, other.table.path
+    if not (first.table.has_header and other.table.has_header):
+        if len(first.columns) != len(other.columns):
+            raise InputError(
+                f"{paths[0]} has {len(first.columns)} columns of numbers "
+                f"but {paths[1]} has {len(other.columns)}"
+            )
+        if first.table.has_header or other.table.has_header:
+            other.table.notes.append(f"matched its columns with those of {paths[0]} by position")
+        return other
+    if first.names == other.names:
+        return other
+    # Names that differ only in case are different columns if both tables have them.
+    exact = set(first.names) == set(other.names)
+    keys = [[name if exact else name_key(name) for name in p.names] for p in (first, other)]
+    differences = []
+    for points, own, theirs in ((first, keys[0], set(keys[1])), (other, keys[1], set(keys[0]))):
+        if len(set(own)) < len(own):
+            repeated = max(own, key=own.count)
+            raise InputError(f"{points.table.path} has two columns named {repeated!r}: rename one")
+        if alone := [n for n, key in zip(points.names, own, strict=True) if key not in theirs]:
+            labels = _listed(map(repr, alone))
+            differences.append(f"only {points.table.path} has numbers in {labels}")
+    if differences:
+        raise InputError(
+            f"the columns differ: {' and '.join(differences)}; choose with --columns or --ignore"
+        )
+    order = [keys[1].index(key) for key in keys[0]]
+    return Points(other.table, [other.columns[place] for place in order], other.values[:, order])

@@ -1,0 +1,85 @@
+"""What every file format offers."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from slicewise._core.errors import InputError, check_choice, check_count
+from slicewise._core.types import Floats
+
+SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """What the user says about text files. None leaves it to be found from the file."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int = 0
+    encoding: str = "utf-8-sig"
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            separator = SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
+            if len(separator) != 1 or separator.isalnum() or separator in '"\r\n.+-':
+                raise InputError(
+                    f"--separator must be a sign such as ';', or tab or space, not {separator!r}"
+                )
+            object.__setattr__(self, "separator", separator)
+        if self.decimal is not None:
+            check_choice("--decimal", self.decimal, [".", ","])
+        check_count("--skip", self.skip, least=0)
+
+
+class Cell(NamedTuple):
+    """Where a row stands in its file, in words, and what one of its cells holds."""
+
+    place: str
+    text: str
+
+
+def name_key(name: str) -> str:
+    """Return what all spellings of a column's name have in common."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+class Table(ABC):
+    """An open file of rows and columns. Without a header, the columns are named 1, 2, ..."""
+
+    def __init__(self, path: Path, width: int, header: Sequence[str] | None = None) -> None:
+        self.path = path
+        self.has_header = header is not None
+        self.names = [str(place + 1) for place in range(width)] if header is None else list(header)
+        # Whatever was passed over or assumed, for the user to see.
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        """Return those columns as (rows, columns), with NaN for whatever is not a number."""
+
+    @abstractmethod
+    def cell(self, row: int, column: int) -> Cell:
+        """Return one cell as it is written. This may be slow: it serves messages."""
+
+    def sample_text(self, column: int) -> str:
+        """Return one of a column's values as it is written, or "" if it has none."""
+        return self.cell(0, column).text
+
+    def label(self, column: int) -> str:
+        """Return a column as messages name it."""
+        name = self.names[column]
+        return repr(name) if self.has_header and name else str(column + 1)
+
+    def find(self, name: str) -> int | None:
+        """Return the column of that name; the exact spelling wins over any other."""
+        places = [place for place, own in enumerate(self.names) if own == name] or [
+            place for place, own in enumerate(self.names) if name_key(own) == name_key(name)
+        ]
+        if len(places) > 1:
+            raise InputError(f"{self.path} has {len(places)} columns named {name!r}: rename them")
+        return places[0] if places else None
