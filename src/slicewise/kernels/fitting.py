@@ -26,11 +26,12 @@ DEVIATION_LIMIT = 4.0
 
 # Chebyshev points. Every other one is fitted, and all are checked.
 RADII = 0.5 - 0.5 * np.cos(np.linspace(0, np.pi, 1201))
-VARIANCE_RADII = (np.arange(12) + 0.5) / 12
+VARIANCE_RADII = (np.arange(24) + 0.5) / 24
 COSINES = 128
 # Cosines alone fit neither a kink at 0 nor steady growth.
 POWERS = (1, 2, 3)
-WIDTHS = np.geomspace(1e-4, 10, 240)
+# Widths of a mixture: 5% apart, then a few narrower ones that only sharpen a kink.
+WIDTHS = np.concatenate([np.geomspace(1e-6, 1e-3, 20, endpoint=False), np.geomspace(1e-3, 10, 190)])
 
 
 class Profile(Protocol):
@@ -131,8 +132,9 @@ def _series_basis(dim: int) -> _SeriesBasis:
     # The ridge keeps the series tame where projections are too rare to add variance.
     covariance = 1e-8 * np.eye(means.shape[1])
     for radius in VARIANCE_RADII:
-        t = radius * u[:, None]
-        terms = np.hstack([np.cos(t * frequencies), _power_factors(dim) * t**POWERS])
+        t = radius * u
+        cosines = np.polynomial.chebyshev.chebvander(np.cos(frequency * t), COSINES - 1)
+        terms = np.hstack([cosines, _power_factors(dim) * t[:, None] ** POWERS])
         terms -= masses @ terms
         covariance += (terms.T * masses) @ terms / len(VARIANCE_RADII)
     variances, axes = np.linalg.eigh(covariance)

@@ -59,7 +59,8 @@ class ThinPlate(ScaledKernel):
         return np.where(r == 0, 0.0, r * r * np.log(r))
 
     def _radial_derivative(self, r: Floats) -> Floats:
-        return r * (2 * np.log(r) + 1)
+        slopes: Floats = r * (2 * np.log(r) + 1)
+        return slopes
 
     def _sliced(self, t: Floats, dim: int) -> Floats:
         return np.where(t == 0, 0.0, dim * t * t * (np.log(t) + log_shift(dim, 2)))

@@ -180,7 +180,7 @@ class _QuadricSpectrum(Spectrum):
 
     def log_weight(self, x: Numbers) -> Numbers:
         wide, narrow = sorted((self.dim / 2, self.alpha))
-        step = min(0.1, 0.4 / math.sqrt(narrow))
+        step = min(0.125, 0.4 / math.sqrt(narrow))
         low, high = gamma_span(narrow)
         shifts = step * np.arange(low // step, high / step + 1)
         shift_logs = gamma_log_weight(narrow, shifts)

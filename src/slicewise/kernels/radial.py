@@ -16,6 +16,7 @@ from slicewise.kernels.formula import Formula, Shape
 # Balances rounding against truncation in a central difference. It is relative to the distance,
 # since the function's own length is unknown.
 DIFFERENCE_STEP = 1e-5
+_ARRAY_HINT = "If it takes one number at a time, write it with NumPy or wrap it in np.vectorize"
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +160,8 @@ class FittedRadial(Radial):
 
     def _fractions(self, t: Floats) -> Floats:
         # The fit means nothing this far past the radius. The cap only keeps it finite.
-        return np.minimum(t / self.radius, 1e6)
+        fractions: Floats = np.minimum(t / self.radius, 1e6)
+        return fractions
 
 
 def _hashable(value: object) -> Hashable:
@@ -185,13 +187,12 @@ def _call(name: str, function: Callable[[Floats], Any], r: Floats) -> Floats:
             values = np.asarray(function(r))
     except (ArithmeticError, TypeError, ValueError) as cause:
         raise InputError(
-            f"{name} failed on an array of distances ({cause}). If it takes one number at a time, "
-            "write it with NumPy's functions or wrap it in np.vectorize"
+            f"{name} failed on an array of distances ({cause}). {_ARRAY_HINT}"
         ) from cause
     if values.shape != r.shape:
         raise InputError(
             f"{name} must return one value for each distance, "
-            f"but gave shape {values.shape} for shape {r.shape}"
+            f"but gave shape {values.shape} for shape {r.shape}. {_ARRAY_HINT}"
         )
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} must return real numbers, not {values.dtype}")
