@@ -7,7 +7,7 @@ import numpy as np
 from slicewise._core.errors import InputError, check_choice, check_count
 from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats, Seed
-from slicewise.slices.point_sets import DESIGN_MAX_DIM, design_parts, distance_parts
+from slicewise.slices.point_sets import DESIGN_MAX_DIM, design_parts, distance_parts, tabled_counts
 from slicewise.slices.rotations import random_bases, random_frame, rotated, rotated_union, unit_rows
 from slicewise.slices.sequences import halton_points, sobol_points
 
@@ -59,7 +59,10 @@ def _design(count: int, dim: int, rng: np.random.Generator) -> Floats:
 
 
 def _auto(count: int, dim: int, rng: np.random.Generator) -> Floats:
-    return _distance(count, dim, rng)
+    # One whole design matches distance points on kinks and is far better on smooth kernels.
+    # A union of designs is worse on kinks, whose errors are the larger ones.
+    draw = _design if count in tabled_counts("design", dim) else _distance
+    return draw(count, dim, rng)
 
 
 _RULES: dict[str, Callable[[int, int, np.random.Generator], Floats]] = {
@@ -77,8 +80,12 @@ RULES = tuple(_RULES)
 def _checked(count: int, dim: int, rng: Seed) -> tuple[int, int, np.random.Generator]:
     dim, count = check_count("dim", dim), check_count("count", count)
     check_count("count × dim", count * dim, most=MAX_ENTRIES)
+    return count, dim, as_generator(rng)
+
+
+def as_generator(rng: Seed) -> np.random.Generator:
     try:
-        return count, dim, np.random.default_rng(rng)
+        return np.random.default_rng(rng)
     except (TypeError, ValueError):
         raise InputError(
             f"rng must be None, a whole number of at least 0 or a NumPy generator, not {rng!r}"

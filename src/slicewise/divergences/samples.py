@@ -1,0 +1,146 @@
+"""Turns two samples with their weights and batch axes into checked pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise._core.inputs import ResultType, _column_order, as_points, as_weights
+from slicewise._core.types import Floats, UserArray
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Two C-ordered (points, dimensions) arrays of one float type, with finite entries.
+
+    Weights are float64 and add to 1. None stands for equal weights.
+    """
+
+    x: Floats
+    y: Floats
+    x_weights: Floats | None = None
+    y_weights: Floats | None = None
+
+    def without_weightless_rows(self) -> "Samples":
+        x, x_weights = drop_weightless_rows(self.x, self.x_weights)
+        y, y_weights = drop_weightless_rows(self.y, self.y_weights)
+        return Samples(x, y, x_weights, y_weights)
+
+
+def drop_weightless_rows(points: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    if weights is None or weights.all():
+        return points, weights
+    kept = weights > 0
+    return points[kept], _unless_equal(weights[kept])
+
+
+def masses(weights: Floats | None, count: int) -> Floats:
+    """Return the weights, spelled out if they are equal."""
+    return np.full(count, 1 / count) if weights is None else weights
+
+
+def _unless_equal(weights: Floats) -> Floats | None:
+    return None if weights.min() == weights.max() else weights
+
+
+def as_probabilities(name: str, value: UserArray, count: int) -> tuple[Floats | None, float]:
+    """Return weights that add to 1 (None if they are equal), and the total that they had."""
+    if value is None:
+        return None, 1.0
+    weights = as_weights(name, value, count)
+    if weights.ndim != 1:
+        raise InputError(f"{name} must have one number a point, but has shape {weights.shape}")
+    if weights.min() < 0:
+        raise InputError(f"{name} is negative at row {np.argmax(weights < 0)} (rows count from 0)")
+    largest = float(weights.max())
+    if largest == 0:
+        raise InputError(f"{name} is all zero")
+    # Dividing first keeps the sum finite.
+    weights = weights / largest
+    total = float(weights.sum())
+    return _unless_equal(weights / total), total * largest
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One pair of a batch. Its samples still hold their rows of zero weight."""
+
+    samples: Samples
+    totals: tuple[float, float]
+    result_type: ResultType
+    y_columns: list[int] | None  # where x's columns stood in y, if they were matched by name
+
+
+def _with_shape(value: UserArray) -> UserArray:
+    if isinstance(value, list | tuple):
+        try:
+            return np.asarray(value)
+        except (TypeError, ValueError):  # The checks of each item give the cause.
+            pass
+    return value
+
+
+class Batch:
+    """Points of shape (..., N, d) and weights of shape (..., N), whose leading axes broadcast."""
+
+    def __init__(
+        self, x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray
+    ) -> None:
+        if y is None:
+            raise InputError("y is None, but a divergence needs two samples")
+        given = {"x": x, "y": y, "x_weights": x_weights, "y_weights": y_weights}
+        self._arrays = {name: _with_shape(value) for name, value in given.items()}
+        self.shapes: dict[str, Shape] = {
+            name: tuple(getattr(value, "shape", ())) for name, value in self._arrays.items()
+        }
+        self.axes = {name: self.shapes[name][:-2] for name in ("x", "y")}
+        for name in ("x", "y"):
+            *axes, last = self.shapes[f"{name}_weights"] or (0,)
+            # Weights with other than one entry a point are left whole, to be refused by shape.
+            fits = (last,) == self.shapes[name][-2:][:1]
+            self.axes[f"{name}_weights"] = tuple(axes) if fits else ()
+        self.shape: Shape = self._broadcast() if any(self.axes.values()) else ()
+
+    def _broadcast(self) -> Shape:
+        found = ", ".join(f"{name} has {axes}" for name, axes in self.axes.items() if axes)
+        try:
+            shape = np.broadcast_shapes(*self.axes.values())
+        except ValueError:
+            raise InputError(f"the batch axes do not broadcast: {found}") from None
+        if 0 in shape:
+            raise InputError(f"the batch is empty: {found}")
+        return shape
+
+    def place(self, name: str, index: Shape) -> Shape:
+        """Return where item `index` lies in an argument's own batch axes."""
+        axes = self.axes[name]
+        return tuple(
+            i % size for i, size in zip(index[len(index) - len(axes) :], axes, strict=True)
+        )
+
+    def __iter__(self) -> Iterator[tuple[Shape, Item]]:
+        if not self.shape:
+            yield (), _item(**self._arrays)
+            return
+        for index in np.ndindex(self.shape):
+            arrays = {
+                name: value[self.place(name, index)] if self.axes[name] else value
+                for name, value in self._arrays.items()
+            }
+            try:
+                item = _item(**arrays)
+            except InputError as error:
+                raise InputError(f"in item {list(index)} of the batch, {error}") from None
+            yield index, item
+
+
+def _item(x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray) -> Item:
+    first, second, result_type = as_points(x, y, x_weights=x_weights, y_weights=y_weights)
+    x_weights, x_total = as_probabilities("x_weights", x_weights, len(first))
+    y_weights, y_total = as_probabilities("y_weights", y_weights, len(second))
+    samples = Samples(first, second, x_weights, y_weights)
+    return Item(samples, (x_total, y_total), result_type, _column_order(x, y))
