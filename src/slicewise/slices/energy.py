@@ -62,12 +62,14 @@ def descend(points: Floats, slope: Slope, steps: int, *, until: float = 1e-6) ->
     """Lower the energy by L-BFGS, for `steps` steps or until no coordinate moves by `until`.
 
     Near the optimum the energy changes by less than its rounding error. So there is no line
-    search: steps are cut to a fraction of the spacing of the points instead.
+    search: steps are cut to a fraction of the spacing of the points, and since some still
+    overshoot, the result is the iterate with the smallest gradient.
     """
     count, dim = points.shape
     reach = 0.3 * count ** (-1 / (dim - 1)) / math.sqrt(dim)
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
     gradient = energy_gradient(points, slope)
+    best, least = points, np.vdot(gradient, gradient)
     for _ in range(steps):
         move = _quasi_newton_move(gradient, history)
         largest = float(np.abs(move).max())
@@ -81,4 +83,6 @@ def descend(points: Floats, slope: Slope, steps: int, *, until: float = 1e-6) ->
         else:
             history.clear()
         points, gradient = moved, new_gradient
-    return points
+        if (size := np.vdot(gradient, gradient)) < least:
+            best, least = points, size
+    return best

@@ -26,7 +26,8 @@ def tightened(points: Floats, steps: int) -> Floats:
 def _on_circles(turns: Indices, period: int) -> Floats:
     """Return the cosine and sine of 2π·turns/period, in adjacent columns."""
     circle = np.exp(2j * np.pi / period * np.arange(period))
-    return circle[turns % period].view(np.float64)
+    waves: Floats = circle[turns % period].view(np.float64)
+    return waves
 
 
 def harmonic_frame(count: int, dim: int) -> Floats:

@@ -21,8 +21,7 @@ SMALLEST_PART = 32
 _REFINED_COUNT = 128
 _REFINING_STEPS = 40
 _TIGHTENING_STEPS = 30
-_CHIRP_TIGHTENING_STEPS = 4
-_CHIRP_MAX_DIM = 256
+_CHIRP_MAX_DIM = 128
 _CACHED_ENTRIES = 2**19
 
 
@@ -67,7 +66,7 @@ def _build_distance_set(count: int, dim: int) -> Floats:
         return tightened(refined.astype(np.float64), _TIGHTENING_STEPS)
     # With far fewer than dim² directions, all tight frames are about equally good.
     if TABLED_DIM < dim <= _CHIRP_MAX_DIM and count >= max(4 * dim, dim**2 // 16):
-        return tightened(chirp_frame(count, dim), _CHIRP_TIGHTENING_STEPS)
+        return tightened(chirp_frame(count, dim), _TIGHTENING_STEPS)
     return harmonic_frame(count, dim)
 
 
@@ -81,14 +80,10 @@ def distance_parts(count: int, dim: int) -> list[Floats]:
     whole = _REFINED_COUNT
     if TABLED_DIM < dim <= _CHIRP_MAX_DIM:
         whole = chirp_capacity(dim)
-        sizes = [whole, *(size for size in sizes if size > whole)]
+        sizes = sizes or [whole]
     parts = _split(count, sizes, whole, max(SMALLEST_PART, dim + 1))
-    built = {
-        size: (_cached_distance_set if size * dim <= _CACHED_ENTRIES else _build_distance_set)(
-            size, dim
-        )
-        for size in set(parts)
-    }
+    build = _cached_distance_set if max(parts) * dim <= _CACHED_ENTRIES else _build_distance_set
+    built = {size: build(size, dim) for size in set(parts)}
     return [built[size] for size in parts]
 
 

@@ -50,7 +50,7 @@ def random_frame(count: int, dim: int, rng: np.random.Generator) -> Floats:
     basis = orthonormal_rows(normal[:safe])
     if count <= safe:
         return basis
-    last = normal[safe:]
+    last: Floats = normal[safe:]
     # The second pass removes what rounding left of the first.
     for _ in range(2):
         last = _householder_rows(last - (last @ basis.T) @ basis)
@@ -69,7 +69,7 @@ def rotated(points: Floats, rng: np.random.Generator) -> Floats:
     count, dim = points.shape
     if count < dim:
         # Only the span of the points needs to move.
-        points = np.linalg.qr(points.T, mode="r").T
+        points = np.asarray(np.linalg.qr(points.T, mode="r")).T
     return points @ random_frame(min(count, dim), dim, rng)
 
 
