@@ -39,7 +39,7 @@ def sliced_gaussian(t: Floats, dim: int) -> Floats:
         return np.exp(-half_square) * hyp1f1((1 - dim) / 2, 0.5, half_square)
 
     series = np.polynomial.chebyshev.chebinterpolate(kummer, 12 + int(math.sqrt(dim)))
-    return np.polynomial.chebyshev.chebval(2 * t * t - 1, series)
+    return np.asarray(np.polynomial.chebyshev.chebval(2 * t * t - 1, series))
 
 
 def errors(rule: str, count: int, dim: int, *, sets: int = 8, targets: int = 128) -> Floats:
