@@ -30,7 +30,12 @@ class Split:
 
     radius: float
     cap: tuple[float, ...]
-    near: bool
+    near: bool = False
+
+    def of_slope(self) -> "Split":
+        """Return the matching split of F′(r)/r."""
+        cap = tuple(2 * k * c / self.radius**2 for k, c in enumerate(self.cap))
+        return Split(self.radius, cap[1:], self.near)
 
 
 @dataclass(frozen=True)
@@ -47,3 +52,6 @@ class Formula:
     function: Callable[[Floats], Floats] | None = None
     split: Split | None = None
     softening: float = 0.0  # added to r² first
+
+
+DISTANCE = Formula(Shape.ROOT, coefficients=(1.0, 0.0))

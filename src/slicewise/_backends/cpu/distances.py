@@ -88,7 +88,11 @@ def _by_differences(x: Any, row: int, last: int, raw: Any, panel: int, out: Any,
         a = b = c = filled(x, 0.0)
         for k in range(dim):
             y = load(raw, (panel * dim + k) * width)
-            u, v, w = y - broadcast(x, one + k), y - broadcast(x, two + k), y - broadcast(x, three + k)
+            u, v, w = (
+                y - broadcast(x, one + k),
+                y - broadcast(x, two + k),
+                y - broadcast(x, three + k),
+            )
             a, b, c = a + u * u, b + v * v, c + w * w
         store(out, at + j * width, a)
         store(out, at + (j + 1) * width, b)
@@ -99,7 +103,15 @@ def _by_differences(x: Any, row: int, last: int, raw: Any, panel: int, out: Any,
 
 @subroutine
 def tile_squares(
-    x: Any, first: int, last: int, leaf: Any, raw: Any, centred: Any, panel: int, out: Any
+    x: Any,
+    first: int,
+    last: int,
+    leaf: Any,
+    raw: Any,
+    centred: Any,
+    panel: int,
+    direct: bool,
+    out: Any,
 ) -> Any:
     """Fill `out`, a vector a source, and return the least squared distance of each target."""
     dim, width = x.shape[1], lanes(x)
@@ -109,7 +121,7 @@ def tile_squares(
     cancels = norms * (2.0**-5 if width > 8 else 2.0**-10)
     least = filled(x, 1e300)
     for j in range(0, LEAF, 6):
-        redo, nearest = dim <= DIRECT_DIMENSIONS, least
+        redo, nearest = direct, least
         if not redo:
             at = j * stride
             a = norms + broadcast(leaf, at + dim)

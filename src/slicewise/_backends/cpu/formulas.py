@@ -30,7 +30,7 @@ EXPONENTIAL, DAMPED, DAMPED_POLE, ROOT, INVERSE_ROOT, POWER, LOGARITHM, TABLE, C
 LOG2_E = math.log2(math.e)
 
 # Places in the array of parameters.
-SHAPE, RATE, AT_ZERO, TINY, SOFTENING, C0, C1, C2, C3, SPLIT_SQUARE, NEAR, CAP = range(12)
+SHAPE, RATE, AT_ZERO, TINY, SOFTENING, C0, C1, C2, C3, DIRECT, SPLIT_SQUARE, NEAR, CAP = range(13)
 CAP_TERMS = 6
 
 # A table holds log2 of the function as polynomial pieces in log2 z.
@@ -57,6 +57,8 @@ def encode(formula: Formula, dtype: np.dtype[Any]) -> Encoded:
     parameters = np.zeros(CAP + CAP_TERMS, dtype)
     head = (formula.shape, formula.rate, formula.at_zero, np.finfo(dtype).tiny, formula.softening)
     parameters[: C0 + len(formula.coefficients)] = head + formula.coefficients
+    # A user's function may jump, so whole-number distances must come out as whole numbers.
+    parameters[DIRECT] = formula.shape == Shape.CALLBACK
     # A callback is split by `call_back`, after the compiled loops have given it distances.
     if (split := formula.split) and formula.shape != Shape.CALLBACK:
         parameters[SPLIT_SQUARE : CAP + len(split.cap)] = (split.radius**2, split.near, *split.cap)

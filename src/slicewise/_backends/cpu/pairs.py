@@ -11,9 +11,7 @@ from slicewise._backends.cpu.formulas import call_back, encode
 from slicewise._backends.cpu.tiles import BlockResult, Task, run_block
 from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats, Indices
-from slicewise.kernels.formula import Formula, Shape
-
-SQUARED_DISTANCE = Formula(Shape.CALLBACK, function=np.asarray)
+from slicewise.kernels.formula import DISTANCE, Formula, Shape
 
 # Work is counted in multiply-adds. A job must outweigh its Python overhead, and be short enough
 # for Ctrl-C. Jobs never depend on the number of threads, so neither do the results.
@@ -156,8 +154,7 @@ def _symmetric_sums(block_sums: BlockSums, x: Floats, weights: Floats, pairs: fl
 
 def _matrix_block(formula: Formula, x: Floats, y: Floats) -> Floats:
     block = run_block(Task.MATRIX, encode(formula, x.dtype), x, y, x[:, :0]).out
-    plain = formula.shape != Shape.CALLBACK or formula is SQUARED_DISTANCE
-    return block if plain else call_back(formula, block)
+    return call_back(formula, block) if formula.shape == Shape.CALLBACK else block
 
 
 def _matrix_rows(x: Floats, y: Floats) -> list[slice]:
@@ -167,13 +164,15 @@ def _matrix_rows(x: Floats, y: Floats) -> list[slice]:
 def pair_matrix(formula: Formula, x: Floats, y: Floats) -> Floats:
     """Return G(x[n], y[m]) as an (M, N) float64 array."""
     out = np.empty((len(y), len(x)))
-    run_jobs(lambda rows: np.copyto(out[rows], _matrix_block(formula, x, y[rows])), _matrix_rows(x, y))
+    run_jobs(
+        lambda rows: np.copyto(out[rows], _matrix_block(formula, x, y[rows])), _matrix_rows(x, y)
+    )
     return out
 
 
 def nearest_source(x: Floats, y: Floats) -> Indices:
     """Return, for each target, the first of its nearest sources."""
     found = map_jobs(
-        lambda rows: _matrix_block(SQUARED_DISTANCE, x, y[rows]).argmin(axis=1), _matrix_rows(x, y)
+        lambda rows: _matrix_block(DISTANCE, x, y[rows]).argmin(axis=1), _matrix_rows(x, y)
     )
     return np.concatenate(found)

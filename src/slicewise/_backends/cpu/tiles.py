@@ -17,7 +17,7 @@ from slicewise._backends.cpu.distances import (
     pack_targets,
     tile_squares,
 )
-from slicewise._backends.cpu.formulas import Encoded, evaluate
+from slicewise._backends.cpu.formulas import DIRECT, Encoded, evaluate
 from slicewise._backends.cpu.vectors import (
     VECTOR_BYTES,
     broadcast,
@@ -109,14 +109,14 @@ def _run(
     x, y, w, target_weights, leaves, wanted = inputs
     out, mirrored_out, nearest = outputs
     centre, raw, centred, leaf, weights, squares, values, partial, mirrored = scratch
-    width = lanes(x)
+    width, direct = lanes(x), x.shape[1] <= DIRECT_DIMENSIONS or formula[0][DIRECT] != 0
     find_centre(y, centre)
     pack_targets(y, centre, raw, centred)
     for index in range(leaves.shape[0]):
         first = leaves[index] * LEAF
         rows = x.shape[0] - first if x.shape[0] - first < LEAF else LEAF
         last = first + rows - 1
-        if x.shape[1] > DIRECT_DIMENSIONS:
+        if not direct:
             centre_sources(x, first, last, centre, leaf)
         for column in range(weights.shape[0]):
             for j in range(LEAF):
@@ -124,7 +124,7 @@ def _run(
         for panel in range(raw.shape[0]):
             if wanted.shape[0] and not wanted[index, panel * width // LEAF]:
                 continue
-            least = tile_squares(x, first, last, leaf, raw, centred, panel, squares)
+            least = tile_squares(x, first, last, leaf, raw, centred, panel, direct, squares)
             store(nearest, panel * width, smaller(load(nearest, panel * width), least))
             evaluate(squares, values, LEAF * width, formula[0], formula[1])
             if task == SUM:

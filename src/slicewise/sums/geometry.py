@@ -1,0 +1,80 @@
+"""Where the points lie: typical distances, and the few that are far from the rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.inputs import on_both
+from slicewise._core.threads import blocks, map_jobs
+from slicewise._core.types import Floats, Indices
+from slicewise.kernels.formula import DISTANCE
+
+MEDIAN_ROWS = 512
+NO_ROWS: Indices = np.empty(0, np.intp)
+
+
+@lru_cache(maxsize=64)
+def spread_rows(count: int, most: int) -> Indices:
+    """Return up to `most` rows that look random, but depend on nothing but the two counts."""
+    return np.sort(np.random.default_rng(count).choice(count, min(count, most), replace=False))
+
+
+def distances_from(centre: Floats, points: Floats) -> Floats:
+    def norms(part: slice) -> Floats:
+        offsets = points[part] - centre
+        lengths: Floats = np.sqrt(np.einsum("nd,nd->n", offsets, offsets))
+        return lengths
+
+    return np.concatenate(map_jobs(norms, blocks(len(points), max(1, 2**18 // points.shape[1]))))
+
+
+def _positive_median(distances: Floats) -> float:
+    apart = distances[distances > 0]
+    if not len(apart):
+        return 0.0
+    middle = len(apart) // 2
+    apart.partition(middle)
+    return float(apart[middle] if len(apart) % 2 else (apart[middle] + apart[:middle].max()) / 2)
+
+
+def median_distance(*samples: Floats, rows: int = MEDIAN_ROWS) -> float:
+    """Return the median of the positive distances in the pooled samples, or 0 if there is none.
+
+    Past `rows` points it is taken on a fixed subset, so it never depends on a call's `rng`.
+    """
+    total = sum(map(len, samples))
+    chosen = [
+        sample
+        if total <= rows
+        else sample[spread_rows(len(sample), -(-rows * len(sample) // total))]
+        for sample in samples
+    ]
+    pooled = chosen[0] if len(chosen) == 1 else np.concatenate(chosen)
+    return _positive_median(pair_matrix(DISTANCE, pooled, pooled)) or _positive_median(
+        np.concatenate([distances_from(pooled[0], sample) for sample in samples])
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Core:
+    """A ball that holds all but the listed sources and targets."""
+
+    radius: float
+    far_sources: Indices
+    far_targets: Indices
+
+
+def cores(centre: Floats, x: Floats, y: Floats) -> Iterator[Core]:
+    """Yield ever smaller balls about `centre`: the first holds every point, the last most."""
+    x_radii, y_radii = on_both(lambda points: distances_from(centre, points), x, y)
+    radii = np.sort(x_radii if y is x else np.concatenate([x_radii, y_radii]))
+    outside, last = 0, np.inf
+    while outside <= len(radii) // 8:
+        radius = float(radii[-1 - outside])
+        if radius < 0.8 * last:
+            yield Core(radius, np.flatnonzero(x_radii > radius), np.flatnonzero(y_radii > radius))
+            last = radius
+        outside = max(4, 3 * outside)

@@ -1,0 +1,170 @@
+"""Sums through landmarks (Nyström), alone or with slices for what the landmarks miss."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._backends.cpu.pairs import nearest_source, pair_matrix, pair_sums
+from slicewise._core.types import Floats
+from slicewise.kernels import Kernel
+from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
+from slicewise.sums.approximation import Approximation, Field, Summary, smooth_cap
+from slicewise.sums.geometry import Core, distances_from
+from slicewise.sums.problem import Problem
+from slicewise.sums.slicing import Slices
+
+LARGEST_COUNT = 8192
+POINTS_PER_LANDMARK = 6
+# The best softening was between 0.8 and 1.1 of a cell's squared radius for every kernel,
+# dimension and data set tried.
+SOFTENING = 0.95
+# A singular kernel is summed exactly within this share of a typical distance.
+NEAR_FIELD = 0.05
+
+
+def _draw(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
+    """Return random points, from sources and targets alike, since landmarks serve both."""
+    if problem.symmetric:
+        return problem.x[rng.choice(len(problem.x), min(count, len(problem.x)), replace=False)]
+    from_y = min(len(problem.y), max(count // 2, count - len(problem.x)))
+    from_x = min(len(problem.x), count - from_y)
+    parts = zip((problem.x, problem.y), (from_x, from_y), strict=True)
+    return rng.permutation(np.vstack([p[rng.choice(len(p), n, replace=False)] for p, n in parts]))
+
+
+def _cell_means(sample: Floats, count: int, fixed: Floats) -> Floats:
+    """Move the first `count` points to the means of their cells. Repeated points drop out."""
+    seeds = np.concatenate([fixed, sample[:count]])
+    cells = nearest_source(seeds, sample)
+    order = np.argsort(cells, kind="stable")
+    order = order[cells[order] >= len(fixed)]
+    if not len(order):
+        return sample[:0]
+    used, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
+    offsets = np.add.reduceat(sample[order] - seeds[cells[order]], starts)
+    means: Floats = (seeds[used] + offsets / sizes[:, None]).astype(sample.dtype)
+    return means
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks(Approximation):
+    """Exact sums at a few points, interpolated to the targets.
+
+    Plain interpolation by the kernel is a symmetric map. But a sum over many sources is smoother
+    than one kernel, whose kink puts a bias into it. With `softened`, the interpolant is
+    F(√(r² + b)), b being a cell's squared radius: for weights of one sign about ten times closer,
+    but not symmetric, and poor when transposed.
+    """
+
+    kernel: Kernel
+    points: Floats
+    blur: float
+    softened: bool
+    split: Split | None = None
+    method = "landmarks"
+
+    @classmethod
+    def none_yet(cls, problem: Problem, softened: bool) -> "Landmarks":
+        kernel = problem.kernel
+        split = smooth_cap(kernel, NEAR_FIELD * problem.spread, 2) if kernel.singular else None
+        return cls(kernel, problem.x[:0], problem.spread, softened, split)
+
+    def extended(self, problem: Problem, count: int, rng: np.random.Generator) -> "Landmarks":
+        """Return these landmarks followed by up to `count` new ones."""
+        sample = _draw(problem, POINTS_PER_LANDMARK * count, rng)
+        points = np.concatenate([self.points, _cell_means(sample, count, self.points)])
+        nearest = pair_matrix(DISTANCE, points, _draw(problem, 96, rng)).min(axis=1)
+        return replace(self, points=points, blur=float(np.median(nearest)))
+
+    def inside(self, problem: Problem, core: Core) -> NDArray[np.bool_]:
+        """Mark the landmarks that lie on grids which cover this core."""
+        return distances_from(problem.centre, self.points) <= core.radius
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"landmarks": len(self.points)}
+
+    @property
+    def column_bytes(self) -> int:
+        return 32 * len(self.points)
+
+    def basis(self, gradient: bool = False) -> Formula:
+        formula = self.kernel.slope_formula() if gradient else self.kernel.formula()
+        split = self.split.of_slope() if gradient and self.split else self.split
+        # Softening would only rescale a Gaussian.
+        soft = self.softened and formula.shape != Shape.EXPONENTIAL
+        return replace(formula, split=split, softening=SOFTENING * self.blur**2 if soft else 0.0)
+
+    @cached_property
+    def _factors(self) -> tuple[Any, float]:
+        from scipy.linalg import lu_factor
+
+        matrix = pair_matrix(self.basis(), self.points, self.points)
+        matrix += matrix.T.copy()
+        matrix /= 2
+        # The ridge cuts the inverse at the working precision. It takes the sign of the small
+        # eigenvalues, which is that of the kernel's fall from 0, so that it cancels none of them.
+        rounding = max(float(np.finfo(self.points.dtype).eps), 1e-14)
+        ridge = 2 * rounding * np.sqrt(len(matrix)) * (max(matrix.max(), -matrix.min()) or 1.0)
+        if matrix.mean() > matrix[0, 0]:
+            ridge = -ridge
+        matrix[np.diag_indices_from(matrix)] += ridge
+        return lu_factor(matrix.T, overwrite_a=True, check_finite=False), float(ridge)
+
+    @property
+    def ridge(self) -> float:
+        return self._factors[1]
+
+    def solve(self, sums: Floats) -> Floats:
+        """Return the weights on the landmarks whose sums at the landmarks are these."""
+        from scipy.linalg import lu_solve
+
+        weights: Floats = lu_solve(self._factors[0], sums, check_finite=False)
+        return weights
+
+    def summarize(self, x: Floats, weights: Floats) -> Summary:
+        return [pair_sums(replace(self.basis(), softening=0.0), x, self.points, weights)]
+
+    def field(self, summary: Summary) -> Field:
+        return self.field_of_weights(self.solve(summary[0]))
+
+    def field_of_weights(self, weights: Floats) -> Field:
+        return lambda y, gradient=False, nearest=None: pair_sums(
+            self.basis(gradient), self.points, y, weights, gradient=gradient, nearest=nearest
+        )
+
+
+class SlicesWithLandmarks(Approximation):
+    """Landmarks carry what they can, and slices sum the rest: unbiased and symmetric."""
+
+    method = "slicing"
+
+    def __init__(self, slices: Slices, landmarks: Landmarks) -> None:
+        self.slices = slices
+        self.landmarks = replace(landmarks, softened=False, split=slices.split)
+        self.blur, self.split = landmarks.blur, slices.split
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.slices.sizes | self.landmarks.sizes
+
+    @property
+    def column_bytes(self) -> int:
+        return self.slices.column_bytes
+
+    def summarize(self, x: Floats, weights: Floats) -> Summary:
+        return self.landmarks.summarize(x, weights) + self.slices.summarize(x, weights)
+
+    def field(self, summary: Summary) -> Field:
+        landmarks, slices = self.landmarks, self.slices
+        carried = landmarks.solve(summary[0])
+        missed = slices.field([summary[1] - slices.summarize(landmarks.points, carried)[0]])
+        # The ridge's term keeps the estimate unbiased, although the inverse is not exact.
+        correction = landmarks.solve(landmarks.ridge * carried - missed(landmarks.points))
+        interpolated = landmarks.field_of_weights(carried + correction)
+        return lambda y, gradient=False, nearest=None: (
+            missed(y, gradient) + interpolated(y, gradient, nearest)
+        )

@@ -1,0 +1,153 @@
+"""The kernel matrix as a SciPy linear operator: planned once, then applied many times."""
+
+import math
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from slicewise._core.errors import check_rng
+from slicewise._core.inputs import as_points, as_weights, on_both, result_type
+from slicewise._core.types import Floats, Seed, UserArray
+from slicewise.kernels import Kernel
+from slicewise.sums.checking import MEAN_MARGIN
+from slicewise.sums.exact import ExactSums
+from slicewise.sums.geometry import spread_rows
+from slicewise.sums.kernel_sum import check_tolerance, pose
+from slicewise.sums.methods import Auto, Method, as_method
+from slicewise.sums.plan import Plan
+from slicewise.sums.problem import Problem
+from slicewise.sums.search import Outcome, Side
+from slicewise.sums.solving import (
+    Report,
+    apply_plan,
+    choose_plan,
+    column_units,
+    measured_error,
+    needs_float64,
+)
+
+
+def _typical_weights(given: Floats | None, count: int, rng: np.random.Generator) -> Floats:
+    if given is None:
+        # The easiest weights and the hardest common ones: signed, with a sum of 0.
+        signed = rng.standard_normal(count)
+        return np.column_stack([np.ones(count), signed - signed.mean()])
+    columns = given.reshape(len(given), -1) / column_units(given)
+    return columns if len(given) == count else columns[rng.integers(len(given), size=count)]
+
+
+def plan_operator(
+    problem: Problem, typical: Floats | None, method: Method, rng: np.random.Generator
+) -> Outcome:
+    """Return a plan that meets the contract in both directions, for weights like `typical`."""
+    problem = problem.in_working_precision()
+    problems = [problem] if problem.symmetric else [problem, problem.transposed]
+    sides = [Side(ExactSums(p), _typical_weights(typical, len(p.x), rng)) for p in problems]
+    for side in sides if problem.x.dtype == np.float32 else []:
+        sums = side.exact(side.weights, spread_rows(len(side.exact.problem.y), 16))
+        if needs_float64(side.exact.problem, side.weights, sums):
+            return plan_operator(problem.in_float64(), typical, method, rng)
+    outcome = choose_plan(sides, method, rng, reusable=True)
+    if not math.isnan(outcome.error):
+        return outcome
+    views = [(side.view(outcome.plan), side.weights) for side in sides]
+    return replace(outcome, error=max(measured_error(p, w, apply_plan(p, w)) for p, w in views))
+
+
+class KernelOperator(LinearOperator):  # type: ignore[misc]
+    """The (M, N) matrix of F(|x[n] − y[m]|), never formed.
+
+    It is one fixed linear map, symmetric when `y` is `x`, so CG and Lanczos converge on it. The
+    arguments are those of `kernel_sum`, except that `weights` are only typical ones: the operator
+    and its transpose meet `tol` for weights like them. Without any, it is planned for both equal
+    weights and random signed ones. It keeps a copy of the points.
+
+    >>> op = KernelOperator([[0, 0], [3, 4]], kernel="energy")
+    >>> op @ [1, 2]
+    array([-10.,  -5.])
+    """
+
+    report: Report
+
+    def __init__(
+        self,
+        x: UserArray,
+        y: UserArray = None,
+        *,
+        kernel: Kernel | str = "gaussian",
+        tol: float = 1e-3,
+        method: Method | str = "auto",
+        rng: Seed = None,
+        weights: UserArray = None,
+    ) -> None:
+        self._method = as_method(method)
+        sources, targets, self._result = as_points(x, y, weights=weights)
+        typical = None if weights is None else as_weights("weights", weights, len(sources))
+        sources, targets = on_both(np.array, sources, targets)
+        # Zeros among typical weights say nothing of later ones, so every source counts.
+        problem = pose(sources, targets, None, kernel, tol)
+        if typical is not None and not typical.any():
+            typical = None
+        outcome = plan_operator(problem, typical, self._method, check_rng(rng))
+        self._plan, self.report = outcome.plan, Report.of(outcome)
+        super().__init__(self._result.dtype, (len(targets), len(sources)))
+
+    def _columns(self, weights: UserArray) -> tuple[Floats, Floats, tuple[int, ...]]:
+        """Return weights as columns near 1, the columns' units, and the shape of the sums."""
+        checked = as_weights("weights", weights, self.shape[1])
+        columns = checked.reshape(len(checked), -1)
+        units = column_units(columns)
+        return columns / units, units, (self.shape[0], *checked.shape[1:])
+
+    def _product(self, weights: UserArray) -> Floats:
+        columns, units, shape = self._columns(weights)
+        return (apply_plan(self._plan, columns) * units).reshape(shape)
+
+    def _convert(self, values: Floats, weights: UserArray) -> UserArray:
+        home = result_type(self._result.dtype, weights=weights)
+        return (self._result if home.namespace is None else home).convert(values)
+
+    def dot(self, x: Any) -> Any:
+        """Return the sums for (N,) or (N, C) weights, or the product with another operator."""
+        if isinstance(x, LinearOperator) or np.isscalar(x):
+            return super().dot(x)
+        return self._convert(self._product(x), x)
+
+    def _matmat(self, weights: Floats) -> Floats:
+        # SciPy's solvers take NumPy arrays, in the precision that they work in.
+        return self._product(weights).astype(np.promote_types(weights.dtype, self.dtype))
+
+    _matvec = _matmat
+
+    def _transpose(self) -> "KernelOperator":
+        transposed = copy(self)
+        transposed._plan, transposed.shape = self._plan.transposed, self.shape[::-1]
+        return transposed
+
+    _adjoint = _transpose
+
+    def error(self, weights: UserArray) -> float:
+        """Measure the relative error of `op @ weights`, for weights unlike the typical ones."""
+        columns, _, _ = self._columns(weights)
+        return measured_error(self._plan, columns, apply_plan(self._plan, columns))
+
+    def gradient(self, weights: UserArray, *, tol: float | None = None) -> UserArray:
+        """Return the gradient of each sum in its own target, as (M, d) or (M, C, d).
+
+        A pair of coincident points adds 0. A gradient errs more than its sum, so under
+        `method="auto"` it is measured too, and computed exactly if it misses `tol`, which is by
+        default the operator's.
+        """
+        columns, units, shape = self._columns(weights)
+        plan, problem = self._plan, self._plan.problem
+        tol = problem.tol if tol is None else check_tolerance(tol)
+        slopes = apply_plan(plan, columns, gradient=True)
+        checked = isinstance(self._method, Auto)
+        if checked and not measured_error(plan, columns, slopes) <= MEAN_MARGIN * tol:
+            slopes = apply_plan(Plan(plan.exact), columns, gradient=True)
+        if not np.isfinite(slopes).all():
+            slopes = ExactSums(problem.in_float64())(columns, gradient=True)
+        return self._convert((slopes * units[:, None]).reshape(*shape, problem.dim), weights)

@@ -1,0 +1,125 @@
+"""One summation problem: the points, the kernel with its scale, and the tolerance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from slicewise._backends.cpu.neighbours import Cells, Frame
+from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.inputs import FLOAT32_RANGE, on_both
+from slicewise._core.types import Floats
+from slicewise.kernels import Kernel
+from slicewise.kernels.formula import Formula, Shape, Split
+from slicewise.sums import costs
+from slicewise.sums.geometry import Core, cores, median_distance, spread_rows
+
+SAMPLE_ROWS = 96
+# Float32 work cannot promise less than this.
+FLOAT32_TOLERANCE = 1e-5
+
+
+def with_default_scale(kernel: Kernel, *choices: Sequence[Floats]) -> Kernel:
+    """Give a kernel without a scale the median distance of the first samples that have one."""
+    if not kernel.needs_scale:
+        return kernel
+    return kernel.with_scale(next(filter(None, (median_distance(*c) for c in choices)), 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Sums at the targets `y` over the sources `x`. They are one array in a symmetric problem."""
+
+    x: Floats
+    y: Floats
+    kernel: Kernel
+    tol: float
+
+    @property
+    def dim(self) -> int:
+        return int(self.x.shape[1])
+
+    @property
+    def symmetric(self) -> bool:
+        return self.y is self.x
+
+    @cached_property
+    def transposed(self) -> "Problem":
+        return self if self.symmetric else replace(self, x=self.y, y=self.x)
+
+    def in_float64(self) -> "Problem":
+        x, y = on_both(lambda points: points.astype(np.float64, copy=False), self.x, self.y)
+        return replace(self, x=x, y=y)
+
+    def in_working_precision(self) -> "Problem":
+        """Return the problem in float64 where float32 would gain nothing or lose the answer."""
+        if self.x.dtype == np.float64:
+            return self
+        formula = self.kernel.formula()
+        suits_float32 = (
+            len(self.x) * len(self.y) * (self.dim + 16) > costs.TINY_WORK
+            and not 0 < self.tol < FLOAT32_TOLERANCE
+            and FLOAT32_RANGE**-2 < formula.rate < FLOAT32_RANGE**2
+            and formula.shape != Shape.CALLBACK
+        )
+        return self if suits_float32 else self.in_float64()
+
+    def formula(self, gradient: bool = False, split: Split | None = None) -> Formula:
+        formula = self.kernel.slope_formula() if gradient else self.kernel.formula()
+        if split is None:
+            return formula
+        return replace(formula, split=split.of_slope() if gradient else split)
+
+    @cached_property
+    def samples(self) -> tuple[Floats, Floats]:
+        """A few sources and a few targets."""
+        return on_both(lambda points: points[spread_rows(len(points), SAMPLE_ROWS)], self.x, self.y)
+
+    @cached_property
+    def pooled_sample(self) -> Floats:
+        return self.samples[0] if self.symmetric else np.concatenate(self.samples)
+
+    @cached_property
+    def sample_values(self) -> Floats:
+        """The kernel between the sampled sources and targets."""
+        return pair_matrix(self.formula(), *self.samples)
+
+    @cached_property
+    def nonnegative(self) -> bool:
+        return self.kernel.nonnegative or bool(self.sample_values.min() >= 0)
+
+    @cached_property
+    def spread(self) -> float:
+        """A typical distance between points, which is positive."""
+        return median_distance(self.pooled_sample) or median_distance(self.x, self.y) or 1.0
+
+    @property
+    def detail(self) -> float:
+        """The length that a grid must resolve."""
+        return min(self.kernel.length, self.spread)
+
+    @cached_property
+    def centre(self) -> Floats:
+        centre: Floats = np.median(self.pooled_sample, axis=0)
+        return centre
+
+    @cached_property
+    def cores(self) -> list[Core]:
+        return list(cores(self.centre, self.x, self.y))
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame.of(self.pooled_sample)
+
+    @cached_property
+    def cells(self) -> tuple[Cells, Cells]:
+        return on_both(lambda points: Cells(points, self.frame), self.x, self.y)
+
+    def pair_cost(self, columns: int) -> float:
+        return costs.pair(self.kernel.formula().shape, self.dim, self.x.itemsize, columns)
+
+    def outside_cost(self, core: Core, columns: int) -> float:
+        """The cost of summing exactly the points that a core leaves out."""
+        pairs = len(core.far_sources) * len(self.y) + len(core.far_targets) * len(self.x)
+        return pairs * self.pair_cost(columns)
