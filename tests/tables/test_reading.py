@@ -96,6 +96,7 @@ REFUSED = {
     "long last row": ("a,b\n1,2\n4,5\n6,7,9\n", "line 4: expected 2 cells.*found 3"),
     "short row": (LONG + "4\n1,2\n", "line 30002: expected 2 cells.*found 1"),
     "open quote": (LONG + '"4,5\n1,2\n', "quote is left open after line 30001"),
+    "open quote in a label": ('a,b\n1,"x\n2,y\n', "2, a quote is left open"),
     "totals": ("c,a\nx,1\ny,2\nTotal,3\n", "row of totals"),
     "thousands or decimals": ("a;b\n1,234;2\n5,678;3\n", "mark of '1,234' is unclear.*--decimal"),
     "two decimal marks": ("a;b\n1,5;1.234\n2,5;7\n", "mark of '1.234' is unclear"),

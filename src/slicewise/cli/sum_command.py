@@ -100,12 +100,12 @@ def sum_command(
     else:
         write_output(output, sums, inputs.sum_names)
 
-    sizes = "".join(f", {size:,} {name}" for name, size in report.sizes.items())
+    sizes = ", ".join(f"{size:,} {name}" for name, size in report.sizes.items())
     verdict = "within" if report.error <= tol else "OVER"
     show(f"points   {len(inputs.sources):,} sources, {len(sums):,} targets", messages)
     show(f"columns  {inputs.columns}", messages)
     show(f"kernel   {report.kernel}", messages)
-    show(f"method   {report.method}{sizes}", messages)
+    show(f"method   {report.method}" + (f" ({sizes})" if sizes else ""), messages)
     show(f"error    {report.error:.2g} (measured, relative), {verdict} --tol {tol:g}", messages)
     show(f"time     {seconds:.3f} s for the sum", messages)
     if output is not None:

@@ -102,8 +102,10 @@ class DelimitedTable(Table):
                     "mend the line, or pass --skip for a title or --separator"
                 )
             previous = line
-        reason = [line for line in str(cause).splitlines() if not line.startswith("Original")]
-        return InputError(f"{self.path} cannot be read as a table: {'; '.join(reason[:2])}")
+        reason = str(cause).partition("\n")[0].partition("Error: ")[2]
+        if "unterminated quote" in str(cause):
+            reason += ", a quote is left open or has text after it"
+        return InputError(f"{self.path} cannot be read as a table: {reason}")
 
     def _decimal_mark(self) -> str:
         """Return the mark of most of the first fractions. The other one is then an error."""
