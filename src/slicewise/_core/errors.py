@@ -4,10 +4,6 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
-import numpy as np
-
-from slicewise._core.types import Seed
-
 
 class InputError(ValueError):
     """An argument that cannot be used. The message names it and gives the cause."""
@@ -37,13 +33,3 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value.lower() in choices:
         return value.lower()
     raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def check_rng(rng: Seed) -> np.random.Generator:
-    """Return the generator that `rng` stands for."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"rng must be None, a whole number of at least 0 or a NumPy generator, not {rng!r}"
-        ) from None

@@ -5,8 +5,10 @@ ranked by how likely they are to break the contract, and probed ever more thinly
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.types import Floats, Indices
@@ -98,17 +100,15 @@ class Check:
     sums: Floats
     rng: np.random.Generator
 
-    @property
-    def _positive(self) -> Floats:
-        """1 for the columns whose terms are all non-negative, and otherwise 0."""
-        return (self.weights.min(axis=0) >= 0) * float(self.exact.problem.nonnegative)
+    @cached_property
+    def _positive(self) -> NDArray[np.bool_]:
+        """Marks the columns whose terms are all non-negative."""
+        return np.logical_and(self.weights.min(axis=0) >= 0, self.exact.problem.nonnegative)
 
     def _allowed(self, sums: Floats, means: Floats) -> Floats:
         allowed = ENTRY_TOLERANCES * self.exact.problem.tol * np.maximum(np.abs(sums), means)
-        positive = self._positive > 0
-        own = POSITIVE_SHARE * np.maximum(sums[:, positive], 0)
-        allowed[:, positive] = np.minimum(allowed[:, positive], own)
-        return allowed
+        own = np.where(self._positive, POSITIVE_SHARE * np.maximum(sums, 0), np.inf)
+        return np.minimum(allowed, own)
 
     def _risks(self, nearest: Floats | None, blur: float) -> Floats:
         """Return each target's likely error, over the error that it is allowed."""
@@ -175,5 +175,5 @@ class Check:
             and _worst_ratio(upper, totals) <= UPPER_MARGIN * tol
             and used[len(ranks) :].max(initial=0) <= ENTRY_MARGIN
         )
-        drowned = ((sums < NOISE_FLOOR * mean) & (self._positive > 0)).any(axis=1)
+        drowned = ((sums < NOISE_FLOOR * mean) & self._positive).any(axis=1)
         return Verdict(error, passed, np.union1d(suspects[:cut], np.flatnonzero(drowned)))

@@ -57,7 +57,8 @@ class FourierGrid(Approximation):
         from scipy.fft import next_fast_len
 
         reach = max(self.kernel.reach(1e-18), self.near_radius) / self.spacing + 4 * self.order
-        lengths = (nodes + int(min(nodes, reach)) for nodes in self.shape)
+        # The kernel's mirror image makes a kink, which the splines must not feel.
+        lengths = (nodes + int(min(nodes + 2 * self.order, reach)) for nodes in self.shape)
         return tuple(2 * next_fast_len(-(-length // 2), real=True) for length in lengths)
 
     @property

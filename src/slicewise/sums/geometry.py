@@ -53,7 +53,9 @@ def median_distance(*samples: Floats, rows: int = MEDIAN_ROWS) -> float:
         for sample in samples
     ]
     pooled = chosen[0] if len(chosen) == 1 else np.concatenate(chosen)
-    return _positive_median(pair_matrix(DISTANCE, pooled, pooled)) or _positive_median(
+    # In a subset, the pairs between two halves tell as much as all of them.
+    halves = (pooled, pooled) if total <= rows else (pooled[::2].copy(), pooled[1::2].copy())
+    return _positive_median(pair_matrix(DISTANCE, *halves)) or _positive_median(
         np.concatenate([distances_from(pooled[0], sample) for sample in samples])
     )
 

@@ -103,7 +103,7 @@ class Landmarks(Approximation):
         from scipy.linalg import lu_factor
 
         matrix = pair_matrix(self.basis(), self.points, self.points)
-        matrix += matrix.T.copy()
+        matrix = np.add(matrix, matrix.T, dtype=np.float64)
         matrix /= 2
         # The ridge cuts the inverse at the working precision. It takes the sign of the small
         # eigenvalues, which is that of the kernel's fall from 0, so that it cancels none of them.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from slicewise._core.errors import check_rng
 from slicewise._core.inputs import as_points, as_weights, on_both, result_type
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.kernels import Kernel
+from slicewise.slices.rules import as_generator
 from slicewise.sums.checking import MEAN_MARGIN
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import spread_rows
@@ -91,7 +91,7 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
         problem = pose(sources, targets, None, kernel, tol)
         if typical is not None and not typical.any():
             typical = None
-        outcome = plan_operator(problem, typical, self._method, check_rng(rng))
+        outcome = plan_operator(problem, typical, self._method, as_generator(rng))
         self._plan, self.report = outcome.plan, Report.of(outcome)
         super().__init__(self._result.dtype, (len(targets), len(sources)))
 

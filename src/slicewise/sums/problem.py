@@ -83,7 +83,7 @@ class Problem:
     @cached_property
     def sample_values(self) -> Floats:
         """The kernel between the sampled sources and targets."""
-        return pair_matrix(self.formula(), *self.samples)
+        return pair_matrix(self.formula(), *self.samples).astype(np.float64)
 
     @cached_property
     def nonnegative(self) -> bool:

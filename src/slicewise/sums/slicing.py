@@ -1,12 +1,13 @@
 """Sums by slicing: project on each direction, spread on a grid, convolve with f, read back."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from slicewise._backends.cpu.lines import LineReader, LineSpreader
+from slicewise._backends.cpu.lines import Block, LineReader, LineSpreader, projected_blocks
 from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
@@ -24,8 +25,8 @@ PROJECTION_REACH = 4.5
 # A singular kernel is summed exactly within this many node spacings, times √d.
 NEAR_NODES = 4
 
-DIRECTIONS_PER_JOB = 32
-POINTS_PER_PRODUCT = 2048
+DIRECTIONS_PER_JOB = 108
+POINTS_PER_JOB = 2**15
 
 
 def _half_width(radius: float, dim: int) -> float:
@@ -111,8 +112,6 @@ class Slices(Approximation):
     spacing: float
     values: Floats  # what the grids are convolved with, at nodes 0 to `nodes`
     blur: float
-    # Whether the points are so far from the origin that their projections would lose digits.
-    offset: bool
     split: Split | None = None
     method = "slicing"
 
@@ -132,9 +131,8 @@ class Slices(Approximation):
             values, split = _regularised(kernel, values, spacing, dim)
         else:
             values = _sharpened(values)
-        offset = bool(np.linalg.norm(problem.centre) > 8 * problem.detail)
         blur = spacing * math.sqrt(dim)
-        return cls(directions, problem.centre, spacing, values, blur, offset, split)
+        return cls(directions, problem.centre, spacing, values, blur, split)
 
     def along(self, directions: Floats) -> "Slices":
         return replace(self, directions=directions)
@@ -156,25 +154,19 @@ class Slices(Approximation):
         """The transform of f, on grids padded to twice their length."""
         return np.fft.hfft(self.values)[: self.nodes + 1]
 
-    @cached_property
-    def _projection(self) -> tuple[Floats, Floats]:
-        matrix = (self.directions / self.spacing).astype(self.centre.dtype)
-        origin = np.zeros(len(self.centre)) if self.offset else self.centre.astype(np.float64)
-        return matrix, (self.nodes - 1) / 2 - matrix @ origin
-
-    def _positions(self, group: slice, points: Floats) -> tuple[Floats, Floats]:
-        matrix, shifts = self._projection
-        return matrix[group] @ (points - self.centre if self.offset else points).T, shifts[group]
+    def _blocks(self, group: slice, points: Floats) -> Iterator[tuple[slice, Block]]:
+        directions = self.directions[group] / self.spacing
+        return projected_blocks(points, self.centre, directions, (self.nodes - 1) / 2)
 
     @property
     def _groups(self) -> list[slice]:
-        # Long rows make the product the main cost, and it likes a squarer shape.
-        return blocks(
-            len(self.directions), DIRECTIONS_PER_JOB * (1 if len(self.centre) < 128 else 4)
-        )
+        # An even number of groups, each long enough to pay for packing the points.
+        count, most = len(self.directions), DIRECTIONS_PER_JOB * (1 if len(self.centre) < 64 else 3)
+        return blocks(count, 6 * math.ceil(count / (12 * math.ceil(count / (2 * most)))))
 
     def _jobs(self, points: int) -> list[tuple[slice, slice]]:
-        size = POINTS_PER_PRODUCT * max(16, self.nodes // 128)
+        size = max(POINTS_PER_JOB * 16 // max(16, len(self.centre) // 8), 16 * self.nodes)
+        size = math.ceil(points / math.ceil(points / size))
         return [(group, part) for part in blocks(points, size) for group in self._groups]
 
     def summarize(self, x: Floats, weights: Floats) -> Summary:
@@ -183,8 +175,8 @@ class Slices(Approximation):
         def spread(job: tuple[slice, slice]) -> Floats:
             group, part = job
             spreader = LineSpreader(*grids[group].shape)
-            for block in blocks(part.stop - part.start, POINTS_PER_PRODUCT):
-                spreader.add(*self._positions(group, x[part][block]), weights[part][block])
+            for rows, block in self._blocks(group, x[part]):
+                spreader.add(block, weights[part][rows])
             return spreader.grids()
 
         run_jobs(spread, self._jobs(len(x)), lambda job, part: grids[job[0]].__iadd__(part))
@@ -192,9 +184,12 @@ class Slices(Approximation):
 
     def convolved(self, grids: Floats) -> Floats:
         """Return the sum over each grid at its own nodes."""
-        transform = np.fft.rfft(grids, 2 * self.nodes)
+        from scipy import fft
+
+        transform = fft.rfft(grids, 2 * self.nodes)
         transform *= self.spectrum
-        return np.fft.irfft(transform)[..., : self.nodes]
+        sums: Floats = fft.irfft(transform, overwrite_x=True)[..., : self.nodes]
+        return sums
 
     def field(self, summary: Summary) -> Field:
         (grids,), groups, count = summary, self._groups, len(self.directions)
@@ -206,13 +201,14 @@ class Slices(Approximation):
             def work(job: tuple[slice, slice]) -> Floats:
                 group, part = job
                 lines = sums[groups.index(group)]
-                reader = LineReader(np.gradient(lines, self.spacing, axis=2) if gradient else lines)
+                lines = np.gradient(lines, self.spacing, axis=2) if gradient else lines
+                reader = LineReader(lines, y.dtype)
                 pieces = []
-                for block in blocks(part.stop - part.start, POINTS_PER_PRODUCT):
-                    values = reader.read(
-                        *self._positions(group, y[part][block]), summed=not gradient
+                for _, block in self._blocks(group, y[part]):
+                    values = reader.read(block, summed=not gradient)
+                    pieces.append(
+                        self.directions[group].T.astype(y.dtype) @ values if gradient else values
                     )
-                    pieces.append(self.directions[group].T @ values if gradient else values)
                 return np.concatenate(pieces, axis=2)
 
             run_jobs(work, self._jobs(len(y)), lambda job, part: out[..., job[1]].__iadd__(part))

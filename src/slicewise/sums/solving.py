@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slicewise._core.errors import check_rng
 from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats, Seed
 from slicewise.kernels import Kernel
+from slicewise.slices.rules import as_generator
 from slicewise.sums import costs
 from slicewise.sums.checking import relative_error
 from slicewise.sums.exact import ExactSums
@@ -63,12 +63,12 @@ def choose_plan(sides: list[Side], method: Method, rng: Seed, *, reusable: bool)
     small = isinstance(method, Auto) and exact.cost(sides[0].weights.shape[1]) < costs.WORTH_A_LOOK
     if small or exact.problem.tol == 0 or isinstance(method, Exact):
         if rng is not None:
-            check_rng(rng)
+            as_generator(rng)
         return Outcome(Plan(exact))
     import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
 
     with serial_blas(), np.errstate(under="ignore"):
-        return method.plan(sides, check_rng(rng), reusable)
+        return method.plan(sides, as_generator(rng), reusable)
 
 
 def apply_plan(plan: Plan, weights: Floats, gradient: bool = False) -> Floats:

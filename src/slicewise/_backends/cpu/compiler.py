@@ -1,10 +1,14 @@
 """The one way in which loops are compiled."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
+
+from slicewise._backends.cpu.vectors import VECTOR_BYTES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -39,3 +43,15 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def scratch_arrays(dtype: np.dtype[Any], *shapes: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
+    """Return arrays of unset values, whose vectors do not straddle cache lines."""
+    starts = [0]
+    for shape in shapes:
+        size = math.prod(shape) * dtype.itemsize
+        starts.append(starts[-1] + size + -size % VECTOR_BYTES)
+    memory = np.empty(starts.pop() + VECTOR_BYTES, np.uint8)
+    skip = -memory.__array_interface__["data"][0] % VECTOR_BYTES
+    places = zip(shapes, starts, strict=True)
+    return tuple([np.ndarray(shape, dtype, memory, skip + start) for shape, start in places])

@@ -14,6 +14,7 @@ from slicewise._backends.cpu.vectors import (
     lane_sum,
     lanes,
     load,
+    load_first,
     smaller,
     store,
 )
@@ -59,7 +60,10 @@ def pack_targets(y: Any, centre: Any, raw: Any, centred: Any) -> None:
 
 @subroutine
 def centre_sources(x: Any, first: int, last: int, centre: Any, leaf: Any) -> None:
-    """Fill a leaf with x − centre and then |x − centre|². The last row repeats."""
+    """Fill a leaf with x − centre and then |x − centre|². The last row repeats.
+
+    `leaf` has room for one more vector, so that a row's end needs no loop.
+    """
     dim, width = x.shape[1], lanes(x)
     whole = dim - dim % width
     for j in range(LEAF):
@@ -69,12 +73,28 @@ def centre_sources(x: Any, first: int, last: int, centre: Any, leaf: Any) -> Non
             offsets = load(x, row * dim + k) - load(centre, k)
             store(leaf, j * (dim + 1) + k, offsets)
             norms += offsets * offsets
-        norm = lane_sum(norms)
-        for k in range(whole, dim):
-            offset = x[row, k] - centre[k]
-            leaf[j, k] = offset
-            norm += offset * offset
-        leaf[j, dim] = norm
+        if whole < dim:
+            offsets = load_first(x, row * dim + whole, dim - whole)
+            offsets = offsets - load_first(centre, whole, dim - whole)
+            store(leaf, j * (dim + 1) + whole, offsets)
+            norms += offsets * offsets
+        leaf[j, dim] = lane_sum(norms)
+
+
+@subroutine
+def add_six_products(rows: Any, at: int, panels: Any, start: int, dim: int, sums: Any) -> Any:
+    """Add to six vectors the products of a panel with six rows, the first at index `at`."""
+    a, b, c, d, e, f = sums
+    stride, width = rows.shape[1], lanes(rows)
+    for k in range(dim):
+        y = load(panels, start + k * width)
+        a += y * broadcast(rows, at + k)
+        b += y * broadcast(rows, at + stride + k)
+        c += y * broadcast(rows, at + 2 * stride + k)
+        d += y * broadcast(rows, at + 3 * stride + k)
+        e += y * broadcast(rows, at + 4 * stride + k)
+        f += y * broadcast(rows, at + 5 * stride + k)
+    return a, b, c, d, e, f
 
 
 @subroutine
@@ -130,14 +150,7 @@ def tile_squares(
             d = norms + broadcast(leaf, at + 3 * stride + dim)
             e = norms + broadcast(leaf, at + 4 * stride + dim)
             f = norms + broadcast(leaf, at + 5 * stride + dim)
-            for k in range(dim):
-                y = load(centred, start + k * width)
-                a += y * broadcast(leaf, at + k)
-                b += y * broadcast(leaf, at + stride + k)
-                c += y * broadcast(leaf, at + 2 * stride + k)
-                d += y * broadcast(leaf, at + 3 * stride + k)
-                e += y * broadcast(leaf, at + 4 * stride + k)
-                f += y * broadcast(leaf, at + 5 * stride + k)
+            a, b, c, d, e, f = add_six_products(leaf, at, centred, start, dim, (a, b, c, d, e, f))
             store(out, j * width, a)
             store(out, (j + 1) * width, b)
             store(out, (j + 2) * width, c)

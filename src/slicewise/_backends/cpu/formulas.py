@@ -68,7 +68,7 @@ def encode(formula: Formula, dtype: np.dtype[Any]) -> Encoded:
 def call_back(formula: Formula, squares: Floats) -> Floats:
     """Evaluate a formula of shape CALLBACK on the squares that the compiled loops pass on."""
     assert formula.function is not None
-    split = formula.split
+    squares, split = squares.astype(np.float64, copy=False), formula.split
     limit = np.inf if split is None or not split.near else split.radius**2
     wanted = (squares > 0) & (squares < limit)
     if wanted.all():

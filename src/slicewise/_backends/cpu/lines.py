@@ -3,84 +3,170 @@
 A position is a number of node spacings from the first node. Positions off a grid move to its end.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from slicewise._backends.cpu.compiler import compiled, subroutine
+from slicewise._backends.cpu.cells import add_to_cells, read_cells, split_cells
+from slicewise._backends.cpu.compiler import compiled, read_only, scratch_arrays, subroutine
+from slicewise._backends.cpu.distances import add_six_products, pack_targets
+from slicewise._backends.cpu.vectors import (
+    VECTOR_BYTES,
+    broadcast,
+    filled,
+    if_less,
+    lanes,
+    load,
+    smaller,
+    store,
+)
+from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
+
+# Positions are kept for this many lines at a time, while they are in cache.
+LINES_AT_ONCE = 6
 
 
 @subroutine
-def _locate(positions: Any, line: int, shift: float, count: int, cells: Any, places: Any) -> None:
-    # A pass of its own, because it vectorises and the passes that follow it cannot.
-    end = count - 2.0**-20
-    for i in range(positions.shape[1]):
-        place = positions[line, i] + shift
-        place = place if place > 0.0 else 0.0
-        place = place if place < end else end
-        places[i] = place
-        cells[i] = np.int32(place)
+def _project(directions: Any, first: int, panels: Any, positions: Any) -> None:
+    dim, width, zero = directions.shape[1], lanes(panels), filled(panels, 0.0)
+    length, start = positions.shape[1], (zero, zero, zero, zero, zero, zero)
+    for panel in range(panels.shape[0]):
+        at = panel * (dim + 1) * width
+        sums = add_six_products(directions, first * dim, panels, at, dim, start)
+        store(positions, panel * width, sums[0])
+        store(positions, length + panel * width, sums[1])
+        store(positions, 2 * length + panel * width, sums[2])
+        store(positions, 3 * length + panel * width, sums[3])
+        store(positions, 4 * length + panel * width, sums[4])
+        store(positions, 5 * length + panel * width, sums[5])
 
 
 @compiled
-def _spread(positions: Any, shifts: Any, weights: Any, moments: Any, scratch: Any) -> None:
-    cells, places = scratch
-    for line in range(positions.shape[0]):
-        _locate(positions, line, shifts[line], moments.shape[2], cells, places)
-        for column in range(weights.shape[0]):
-            grid = moments[line, column]
-            for i in range(positions.shape[1]):
-                cell, weight = cells[i], weights[column, i]
-                mass, moment = grid[cell, 0] + weight, grid[cell, 1] + weight * places[i]
-                grid[cell, 0], grid[cell, 1] = mass, moment
+def _transfer(block: Any, values: Any, moments: Any, pieces: Any, cells: Any) -> None:
+    """Spread `values` onto `moments`, or add to them what `pieces` hold: the other is empty."""
+    points, centre, directions, raw, panels, positions, shifts = block
+    spreading, projecting = moments.shape[0] > 0, directions.shape[0] > 0
+    lines, columns, count, _ = moments.shape if spreading else pieces.shape
+    width, length = lanes(values), values.shape[2]
+    zero, end = filled(values, 0.0), filled(values, count * (1 - 2.0**-23))
+    if projecting:
+        pack_targets(points, centre, raw, panels)
+    for line in range(lines):
+        row = line % LINES_AT_ONCE if projecting else line
+        if projecting and row == 0:
+            _project(directions, line, panels, positions)
+        # Cells are found in a pass of their own, since they are cheaper to load than to extract.
+        start, fractions = row * positions.shape[1], (positions.shape[0] - 1) * positions.shape[1]
+        shift = broadcast(shifts, line)
+        for i in range(0, length, width):
+            places = load(positions, start + i) + shift
+            places = smaller(if_less(zero, places, places, zero), end)
+            store(positions, fractions + i, split_cells(places, cells, i))
+        for column in range(columns):
+            own = values[column, line if values.shape[1] > 1 else 0]
+            if spreading:
+                grid = moments[line, column]
+                for i in range(0, length, width):
+                    weights = load(own, i)
+                    add_to_cells(weights, weights * load(positions, fractions + i), grid, cells, i)
+            else:
+                table = pieces[line, column]
+                for i in range(0, length, width):
+                    found = read_cells(load(positions, fractions + i), table, cells, i)
+                    store(own, i, load(own, i) + found)
 
 
-@compiled
-def _read(positions: Any, shifts: Any, pieces: Any, out: Any, summed: bool, scratch: Any) -> None:
-    cells, places = scratch
-    for line in range(positions.shape[0]):
-        _locate(positions, line, shifts[line], pieces.shape[2], cells, places)
-        for column in range(pieces.shape[1]):
-            grid, row = pieces[line, column], out[column, 0 if summed else line]
-            for i in range(positions.shape[1]):
-                row[i] += grid[cells[i], 0] + grid[cells[i], 1] * places[i]
+def _whole_vectors(count: int, dtype: np.dtype[Any]) -> int:
+    return count + -count % (VECTOR_BYTES // dtype.itemsize)
 
 
-def _scratch(positions: Floats) -> tuple[Any, Floats]:
-    return np.empty(positions.shape[1], np.uint32), np.empty(positions.shape[1])
+class Block:
+    """Where a block of points lies on each line, as the compiled loop takes it."""
+
+    def __init__(self, count: int, arrays: tuple[Floats, ...]) -> None:
+        self.count, self.dtype, self._arrays = count, arrays[0].dtype, arrays
+
+    @classmethod
+    def at(cls, positions: Floats, shifts: Floats) -> "Block":
+        """Points at known (lines, points) positions, to which each line adds its shift."""
+        (lines, count), dtype = positions.shape, positions.dtype
+        points, centre, raw = scratch_arrays(dtype, (0, 0), (0,), (0, 0, 0))
+        padded = np.zeros((lines + 1, _whole_vectors(count, dtype)), dtype)
+        padded[:-1, :count] = positions
+        return cls(
+            count, (read_only(points), centre, points, raw, raw, padded, shifts.astype(dtype))
+        )
+
+    def zeros(self, columns: int, lines: int) -> Floats:
+        return np.zeros((columns, lines, _whole_vectors(self.count, self.dtype)), self.dtype)
+
+    def transfer(self, values: Floats, moments: Floats, pieces: Floats) -> None:
+        _transfer(self._arrays, values, moments, pieces, np.empty(values.shape[2], np.uint32))
+
+
+def projected_blocks(
+    points: Floats, centre: Floats, directions: Floats, shift: float
+) -> Iterator[tuple[slice, Block]]:
+    """Yield blocks of rows at the positions (point − centre) · direction + shift."""
+    dtype, dim = points.dtype, points.shape[1]
+    width = VECTOR_BYTES // dtype.itemsize
+    size = 2048 if dim * dtype.itemsize <= 128 else 1024
+    panels = -(-min(size, len(points)) // width)
+    # The last row of positions is for fractions. An odd length keeps rows in separate cache sets.
+    shapes = (
+        (panels, dim, width),
+        (panels, dim + 1, width),
+        (LINES_AT_ONCE + 1, (panels | 1) * width),
+    )
+    raw, packed, positions = scratch_arrays(dtype, *shapes)
+    # Panels hold −2 (point − centre).
+    rows = np.zeros((len(directions) + -len(directions) % LINES_AT_ONCE, dim), dtype)
+    rows[: len(directions)] = directions / -2
+    origin, shifts = centre.astype(dtype), np.full(len(directions), shift, dtype)
+    for part in blocks(len(points), size):
+        count = part.stop - part.start
+        used = -(-count // width)
+        arrays = read_only(points[part]), origin, rows, raw[:used], packed[:used], positions
+        yield part, Block(count, (*arrays, shifts))
+
+
+_NO_GRIDS = np.empty((0, 0, 0, 2))
 
 
 class LineSpreader:
-    """Collects weights on grids of shape (lines, columns, nodes), block by block."""
+    """Collects weights on float64 grids of shape (lines, columns, nodes), block by block."""
 
     def __init__(self, lines: int, columns: int, nodes: int) -> None:
-        # Each cell's Σ w and Σ w · position lie side by side, and so cost one addition.
+        # Each cell's Σ w and Σ w · fraction lie side by side, and so cost one addition.
         self._moments = np.zeros((lines, columns, nodes - 1, 2))
 
-    def add(self, positions: Floats, shifts: Floats, weights: Floats) -> None:
-        """Spread (points, columns) weights from (lines, points) positions, each line shifted."""
-        columns = np.array(weights.T, np.float64, order="C")
-        _spread(positions, shifts, columns, self._moments, _scratch(positions))
+    def add(self, block: Block, weights: Floats) -> None:
+        """Spread a block's (points, columns) weights."""
+        values = block.zeros(weights.shape[1], 1)
+        values[:, 0, : block.count] = weights.T
+        block.transfer(values, self._moments, _NO_GRIDS.astype(block.dtype))
 
     def grids(self) -> Floats:
-        mass, moment = self._moments[..., 0], self._moments[..., 1]
-        right = moment - mass * np.arange(mass.shape[-1])
+        mass, right = self._moments[..., 0], self._moments[..., 1]
         grids = np.zeros((*mass.shape[:2], mass.shape[2] + 1))
-        grids[..., :-1] = mass - right
+        np.subtract(mass, right, out=grids[..., :-1])
         grids[..., 1:] += right
         return grids
 
 
 class LineReader:
-    """Interpolates grids of shape (lines, columns, nodes)."""
+    """Interpolates grids of shape (lines, columns, nodes), for blocks of one float type."""
 
-    def __init__(self, grids: Floats) -> None:
-        slopes = np.diff(grids)
-        self._pieces = np.stack([grids[..., :-1] - slopes * np.arange(slopes.shape[-1]), slopes], -1)
+    def __init__(self, grids: Floats, dtype: np.dtype[Any]) -> None:
+        self._pieces = np.empty((*grids.shape[:2], grids.shape[2] - 1, 2), dtype)
+        self._pieces[..., 0] = grids[..., :-1]
+        np.subtract(grids[..., 1:], grids[..., :-1], out=self._pieces[..., 1])
 
-    def read(self, positions: Floats, shifts: Floats, *, summed: bool) -> Floats:
+    def read(self, block: Block, *, summed: bool) -> Floats:
         """Return (columns, lines, points) values, or their sum over the lines as a single line."""
-        out = np.zeros((self._pieces.shape[1], 1 if summed else len(positions), positions.shape[1]))
-        _read(positions, shifts, self._pieces, out, summed, _scratch(positions))
-        return out
+        lines, columns = self._pieces.shape[:2]
+        values = block.zeros(columns, 1 if summed else lines)
+        block.transfer(values, _NO_GRIDS, self._pieces)
+        return values[..., : block.count]

@@ -75,7 +75,9 @@ class Cells:
         self.order = _cell_order(coordinates[widest], np.arange(len(points)), spreads)
         coordinates = coordinates.take(self.order, axis=1)
         starts = np.arange(0, len(points), LEAF)
-        low, high = (end.reduceat(coordinates, starts, axis=1).T for end in (np.minimum, np.maximum))
+        low, high = (
+            end.reduceat(coordinates, starts, axis=1).T for end in (np.minimum, np.maximum)
+        )
         # Room for the rounding of the projection.
         slack = 1e-14 * np.maximum(-low, high).max(axis=1, keepdims=True)
         self.boxes = np.ascontiguousarray(np.stack([low - slack, high + slack], axis=1))

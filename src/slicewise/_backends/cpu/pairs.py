@@ -59,7 +59,7 @@ class BlockSums:
         nearest = np.full(len(y), np.inf, x.dtype)
         for part in blocks(len(x), max(LEAF, MATRIX_ENTRIES_PER_JOB // len(y))):
             tile = run_block(Task.MATRIX, self.encoded, x[part], y, x[part, :0])
-            values = call_back(self.formula, tile.out)
+            values = call_back(self.formula, tile.out).T
             np.minimum(nearest, tile.nearest, out=nearest)
             if self.task == Task.GRADIENT:
                 for k in range(x.shape[1]):
@@ -153,21 +153,18 @@ def _symmetric_sums(block_sums: BlockSums, x: Floats, weights: Floats, pairs: fl
 
 
 def _matrix_block(formula: Formula, x: Floats, y: Floats) -> Floats:
-    block = run_block(Task.MATRIX, encode(formula, x.dtype), x, y, x[:, :0]).out
+    block = run_block(Task.MATRIX, encode(formula, x.dtype), y, x, y[:, :0]).out
     return call_back(formula, block) if formula.shape == Shape.CALLBACK else block
 
 
 def _matrix_rows(x: Floats, y: Floats) -> list[slice]:
-    return blocks(len(y), _whole_leaves(2 * MATRIX_ENTRIES_PER_JOB / len(x)))
+    return blocks(len(y), _whole_leaves(2 * LEAST_JOB / (len(x) * (x.shape[1] + 32))))
 
 
 def pair_matrix(formula: Formula, x: Floats, y: Floats) -> Floats:
-    """Return G(x[n], y[m]) as an (M, N) float64 array."""
-    out = np.empty((len(y), len(x)))
-    run_jobs(
-        lambda rows: np.copyto(out[rows], _matrix_block(formula, x, y[rows])), _matrix_rows(x, y)
-    )
-    return out
+    """Return G(x[n], y[m]) as an (M, N) array, in at least the points' precision."""
+    parts = map_jobs(lambda rows: _matrix_block(formula, x, y[rows]), _matrix_rows(x, y))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def nearest_source(x: Floats, y: Floats) -> Indices:

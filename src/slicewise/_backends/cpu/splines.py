@@ -53,7 +53,9 @@ def _stencil(positions: Any, point: int, pieces: Any, grid: Any, weights: Any) -
 
 
 @compiled
-def _transfer(spread: bool, positions: Any, pieces: Any, values: Any, grid: Any, along: Any) -> None:
+def _transfer(
+    spread: bool, positions: Any, pieces: Any, values: Any, grid: Any, along: Any
+) -> None:
     dim, order = positions.shape[1], pieces.shape[1]
     columns, planes, rows, length = grid.shape
     for point in range(positions.shape[0]):

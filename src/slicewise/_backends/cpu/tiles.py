@@ -1,6 +1,5 @@
 """Exact work on one block of targets, tile by tile, on one thread."""
 
-import math
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
+from slicewise._backends.cpu.compiler import compiled, read_only, scratch_arrays, subroutine
 from slicewise._backends.cpu.distances import (
     DIRECT_DIMENSIONS,
     LEAF,
@@ -34,7 +33,7 @@ from slicewise._core.types import Floats, Indices
 class Task(IntEnum):
     SUM = 0  # out[m, c] = Σ w[n, c] G(x[n], y[m])
     GRADIENT = 1  # out[m, c·d + k] = Σ w[n, c] G(x[n], y[m]) (y[m, k] − x[n, k])
-    MATRIX = 2  # out[m, n] = G(x[n], y[m])
+    MATRIX = 2  # out[n, m] = G(x[n], y[m]), in the working precision
 
 
 SUM, GRADIENT, MATRIX = map(int, Task)
@@ -90,12 +89,13 @@ def _add_gradients(
 
 @subroutine
 def _flush(partial: Any, out: Any) -> None:
-    width = partial.shape[2]
-    for row in range(out.shape[0]):
-        panel, lane = row // width, row % width
+    width = lanes(partial)
+    for panel in range(partial.shape[0]):
+        first = panel * width
         for column in range(partial.shape[1]):
-            out[row, column] += partial[panel, column, lane]
-            partial[panel, column, lane] = 0
+            for lane in range(width if first + width < out.shape[0] else out.shape[0] - first):
+                out[first + lane, column] += partial[panel, column, lane]
+            store(partial, (panel * partial.shape[1] + column) * width, filled(partial, 0.0))
 
 
 @compiled
@@ -107,7 +107,7 @@ def _run(
     scratch: tuple[Any, ...],
 ) -> None:
     x, y, w, target_weights, leaves, wanted = inputs
-    out, mirrored_out, nearest = outputs
+    out, mirrored_out, nearest, matrix = outputs
     centre, raw, centred, leaf, weights, squares, values, partial, mirrored = scratch
     width, direct = lanes(x), x.shape[1] <= DIRECT_DIMENSIONS or formula[0][DIRECT] != 0
     find_centre(y, centre)
@@ -133,10 +133,9 @@ def _run(
             elif task == GRADIENT:
                 _add_gradients(values, weights, x, first, rows, raw, partial, panel)
             else:
-                for lane in range(width):
-                    if panel * width + lane < out.shape[0]:
-                        for j in range(rows):
-                            out[panel * width + lane, index * LEAF + j] = values[j * width + lane]
+                for j in range(rows):
+                    at = (first + j) * matrix.shape[1] + panel * width
+                    store(matrix, at, load(values, j * width))
         for column in range(target_weights.shape[0]):
             for j in range(rows):
                 at = (column * LEAF + j) * width
@@ -165,7 +164,7 @@ def run_block(
     """Do a task for all pairs, or for the leaves of sources that `near` lists.
 
     Its second array marks, for each of those leaves, the leaves of targets that want it.
-    Arrays are C-ordered and of one float type. Results are float64.
+    Arrays are C-ordered and of one float type. Sums are float64.
     """
     (count, dim), dtype, columns = y.shape, x.dtype, weights.shape[1]
     width = VECTOR_BYTES // dtype.itemsize
@@ -175,25 +174,21 @@ def run_block(
     if target_weights is not None:
         padded[:, :count] = target_weights.T
     leaves, wanted = near or (np.arange(-(-len(x) // LEAF)), _ALL_WANTED)
-    out = np.zeros((count, entries)) if task != Task.MATRIX else np.empty((count, len(x)))
+    out = np.zeros((count, entries))
     mirrored = np.empty((len(x), len(padded)))
     nearest = np.full(panels * width, np.inf, dtype)
-    scratch = (
-        np.empty(dim, dtype),
-        _aligned((panels, dim, width), dtype),
-        _aligned((panels, dim + 1, width), dtype),
-        np.empty((LEAF, dim + 1), dtype),
-        np.empty((columns, LEAF), dtype),
-        *_aligned((2, LEAF * width), dtype),
-        np.zeros((panels, entries, width), dtype),
-        np.zeros((len(padded), LEAF, width), dtype),
+    matrix = np.empty((len(x) if task == Task.MATRIX else 0, panels * width), dtype)
+    unset = scratch_arrays(
+        dtype,
+        (dim,),
+        (panels, dim, width),
+        (panels, dim + 1, width),
+        (LEAF + 1 + width // (dim + 1), dim + 1),
+        (columns, LEAF),
+        (LEAF * width,),
+        (LEAF * width,),
     )
+    zeroed = np.zeros((panels, entries, width), dtype), np.zeros((len(padded), LEAF, width), dtype)
     inputs = (read_only(x), read_only(y), read_only(weights), padded, leaves, wanted)
-    _run(int(task), inputs, formula, (out, mirrored, nearest), scratch)
-    return BlockResult(out, mirrored, nearest[:count])
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Floats:
-    """Return an empty array whose vectors do not straddle cache lines."""
-    memory = np.empty(math.prod(shape) * dtype.itemsize + VECTOR_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % VECTOR_BYTES)
+    _run(int(task), inputs, formula, (out, mirrored, nearest, matrix), unset + zeroed)
+    return BlockResult(matrix[:, :count] if task == Task.MATRIX else out, mirrored, nearest[:count])

@@ -35,7 +35,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-class _Emitter:
+class Emitter:
     """Writes LLVM instructions for vectors of one precision."""
 
     def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
@@ -55,9 +55,9 @@ class _Emitter:
         first = self.builder.insert_element(self.floats(ir.Undefined), scalar, ir.IntType(32)(0))
         return self.shuffle(first, [0] * self.vector.lanes)
 
-    def shuffle(self, value: Any, lanes: Sequence[int]) -> Any:
+    def shuffle(self, value: Any, lanes: Sequence[int], second: Any = None) -> Any:
         mask = ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
-        return self.builder.shuffle_vector(value, value, mask)
+        return self.builder.shuffle_vector(value, value if second is None else second, mask)
 
     def address(self, data: Any, index: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(data, [index]), self.floats.as_pointer())
@@ -70,6 +70,12 @@ class _Emitter:
 
     def arithmetic(self, name: str, left: Any, right: Any) -> Any:
         return getattr(self.builder, name)(left, right, flags=("contract",))
+
+    def intrinsic(self, name: str, operands: Sequence[Any], suffix: str = "") -> Any:
+        kind = ir.FunctionType(self.floats, [operand.type for operand in operands])
+        full_name = f"llvm.{name}.v{self.vector.lanes}f{self.info.bits}{suffix}"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, full_name)
+        return self.builder.call(function, operands)
 
     def choose(self, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered("<", left, right), if_less, otherwise)
@@ -101,13 +107,14 @@ def _operation(
         2: lambda a, b: result(a, b),
         3: lambda a, b, c: result(a, b, c),
         4: lambda a, b, c, d: result(a, b, c, d),
+        5: lambda a, b, c, d, e: result(a, b, c, d, e),
     }
 
     def register(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             vector = vector_among(signature.args)
             assert vector is not None
-            emitter = _Emitter(context, builder, vector)
+            emitter = Emitter(context, builder, vector)
             return emit(emitter, *map(emitter.operand, values, signature.args))
 
         type_callable(function)(lambda context: typers[len(arguments)])
@@ -117,7 +124,7 @@ def _operation(
     return register
 
 
-def _builtin(
+def builtin(
     *arguments: Any, returns: Callable[[Vector], Any] = lambda vector: vector
 ) -> Callable[[Callable[..., Any]], Any]:
     """Make an emitting function callable, without its first argument, in compiled code."""
@@ -137,38 +144,53 @@ for _function, _instruction in [
         )
 
 
-@_builtin(types.Array, returns=lambda _: types.intp)
-def lanes(emitter: _Emitter, data: Any) -> Any:
+@builtin(types.Array, returns=lambda _: types.intp)
+def lanes(emitter: Emitter, data: Any) -> Any:
     """How many of an array's elements fill a vector."""
     return emitter.context.get_constant(types.intp, emitter.vector.lanes)
 
 
-@_builtin(types.Array, types.Float)
-def filled(emitter: _Emitter, data: Any, value: Any) -> Any:
+@builtin(types.Array, types.Float)
+def filled(emitter: Emitter, data: Any, value: Any) -> Any:
     """One value in every lane, in an array's precision."""
     return value
 
 
-@_builtin(types.Array, types.Integer)
-def load(emitter: _Emitter, data: Any, index: Any) -> Any:
+@builtin(types.Array, types.Integer)
+def load(emitter: Emitter, data: Any, index: Any) -> Any:
     return emitter.builder.load(emitter.address(data, index), align=1)
 
 
-@_builtin(types.Array, types.Integer)
-def broadcast(emitter: _Emitter, data: Any, index: Any) -> Any:
+@builtin(types.Array, types.Integer, types.Integer)
+def load_first(emitter: Emitter, data: Any, index: Any, count: Any) -> Any:
+    """`count` elements and then zeros. Memory past those elements is not touched."""
+    builder, width = emitter.builder, emitter.vector.lanes
+    places = emitter.floats([float(lane) for lane in range(width)])
+    limit = emitter.operand(builder.sitofp(count, emitter.floats.element), emitter.vector.dtype)
+    operands = [
+        emitter.address(data, index),
+        ir.IntType(32)(1),
+        builder.fcmp_ordered("<", places, limit),
+        emitter.number(0),
+    ]
+    return emitter.intrinsic("masked.load", operands, suffix=".p0")
+
+
+@builtin(types.Array, types.Integer)
+def broadcast(emitter: Emitter, data: Any, index: Any) -> Any:
     """One element of an array in every lane."""
     element = emitter.builder.load(emitter.builder.gep(data, [index]))
     return emitter.operand(element, emitter.vector.dtype)
 
 
-@_builtin(types.Array, types.Integer, Vector, returns=lambda _: types.none)
-def store(emitter: _Emitter, data: Any, index: Any, value: Any) -> Any:
+@builtin(types.Array, types.Integer, Vector, returns=lambda _: types.none)
+def store(emitter: Emitter, data: Any, index: Any, value: Any) -> Any:
     emitter.builder.store(value, emitter.address(data, index), align=1)
     return emitter.context.get_dummy_value()
 
 
-@_builtin(Vector, returns=lambda vector: vector.dtype)
-def lane_sum(emitter: _Emitter, value: Any) -> Any:
+@builtin(Vector, returns=lambda vector: vector.dtype)
+def lane_sum(emitter: Emitter, value: Any) -> Any:
     half = emitter.vector.lanes // 2
     while half:
         low, high = (emitter.shuffle(value, range(start, start + half)) for start in (0, half))
@@ -176,33 +198,30 @@ def lane_sum(emitter: _Emitter, value: Any) -> Any:
     return emitter.builder.extract_element(value, ir.IntType(32)(0))
 
 
-@_builtin(Vector, Vector, Vector, Vector)
-def if_less(emitter: _Emitter, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+@builtin(Vector, Vector, Vector, Vector)
+def if_less(emitter: Emitter, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return emitter.choose(left, right, then, otherwise)
 
 
-@_builtin(Vector, Vector, returns=lambda _: types.boolean)
-def any_less(emitter: _Emitter, left: Any, right: Any) -> Any:
+@builtin(Vector, Vector, returns=lambda _: types.boolean)
+def any_less(emitter: Emitter, left: Any, right: Any) -> Any:
     bits = ir.IntType(emitter.vector.lanes)
     mask = emitter.builder.bitcast(emitter.builder.fcmp_ordered("<", left, right), bits)
     return emitter.builder.icmp_unsigned("!=", mask, bits(0))
 
 
-@_builtin(Vector, Vector)
-def smaller(emitter: _Emitter, left: Any, right: Any) -> Any:
+@builtin(Vector, Vector)
+def smaller(emitter: Emitter, left: Any, right: Any) -> Any:
     return emitter.choose(left, right, left, right)
 
 
-@_builtin(Vector)
-def sqrt(emitter: _Emitter, value: Any) -> Any:
-    name = f"llvm.sqrt.v{emitter.vector.lanes}f{emitter.info.bits}"
-    kind = ir.FunctionType(emitter.floats, [emitter.floats])
-    function = cgutils.get_or_insert_function(emitter.builder.module, kind, name)
-    return emitter.builder.call(function, [value])
+@builtin(Vector)
+def sqrt(emitter: Emitter, value: Any) -> Any:
+    return emitter.intrinsic("sqrt", [value])
 
 
-@_builtin(Vector)
-def exp2(emitter: _Emitter, power: Any) -> Any:
+@builtin(Vector)
+def exp2(emitter: Emitter, power: Any) -> Any:
     """2^power, for powers that do not overflow. Results below the normal range are 0."""
     builder, digits = emitter.builder, emitter.info.nmant
     floor = emitter.number(-emitter.bias)
@@ -221,8 +240,8 @@ def exp2(emitter: _Emitter, power: Any) -> Any:
     )
 
 
-@_builtin(Vector)
-def log2(emitter: _Emitter, value: Any) -> Any:
+@builtin(Vector)
+def log2(emitter: Emitter, value: Any) -> Any:
     """The logarithm of a normal positive number; finite for 0."""
     builder, digits = emitter.builder, emitter.info.nmant
     root_half = int(np.array(math.sqrt(0.5), emitter.info.dtype).view(f"i{emitter.info.bits // 8}"))
