@@ -1,5 +1,6 @@
 """Timing and printing that all benchmarks share."""
 
+import argparse
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,6 +22,28 @@ def timed(call: Callable[[], Any], *, seconds: float = 1.0, warm: bool = True) -
         result = call()
         times.append(time.perf_counter() - start)
     return float(np.median(times)), result
+
+
+def alternated(*calls: Callable[[], Any], seconds: float = 0.1) -> list[float]:
+    """Return the median times of calls that take turns, so that noise hits them alike."""
+    times: list[list[float]] = [[] for _ in calls]
+    while len(times[0]) < 3 or sum(map(sum, times)) < seconds:
+        for call, own in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            call()
+            own.append(time.perf_counter() - start)
+    return [float(np.median(own)) for own in times]
+
+
+def run_parts(parts: Sequence[Callable[[], None]]) -> None:
+    """Run the parts that the command line names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}")
+    for name in parser.parse_args().parts or by_name:
+        if name not in by_name:
+            parser.error(f"there is no part {name!r}")
+        by_name[name]()
 
 
 def relative_error(estimate: Any, truth: Any) -> float:
