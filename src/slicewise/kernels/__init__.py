@@ -5,6 +5,7 @@ from slicewise.kernels.gaussian import Gaussian
 from slicewise.kernels.logarithmic import Logarithmic, ThinPlate
 from slicewise.kernels.matern import Laplace, Matern
 from slicewise.kernels.names import KERNELS, as_kernel
+from slicewise.kernels.nonradial import NonRadialKernel
 from slicewise.kernels.quadric import InverseMultiquadric, Multiquadric, RationalQuadratic
 from slicewise.kernels.radial import FittedRadial, Radial
 from slicewise.kernels.riesz import Energy, Riesz
@@ -20,6 +21,7 @@ __all__ = [
     "Logarithmic",
     "Matern",
     "Multiquadric",
+    "NonRadialKernel",
     "Radial",
     "RationalQuadratic",
     "Riesz",

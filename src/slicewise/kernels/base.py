@@ -72,6 +72,14 @@ class Kernel(ABC):
         """Return the kernel at this scale. A kernel without a scale returns itself."""
         return self
 
+    def in_dimension(self, dim: int) -> Self:
+        """Return the kernel for points in `dim` dimensions. Most are the same in all."""
+        return self
+
+    def with_median(self, distance: float) -> Self:
+        """Return the kernel at its default scale for data with this median distance."""
+        return self.with_scale(distance)
+
     def radial(self, r: ArrayLike) -> Floats:
         """Return F(r)."""
         return self._even(self._radial, r)

@@ -1,0 +1,93 @@
+"""The difference of two step functions, such as two quantile functions or two CDFs."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._backends.cpu.compiler import compiled
+from slicewise._core.types import Floats
+
+
+class Steps(NamedTuple):
+    """Step functions that start at 0 and are heights[line, i] up to ends[line, i].
+
+    Either array may have a single row, which then serves every line.
+    """
+
+    ends: Floats
+    heights: Floats
+
+
+@compiled
+def _merge(first: Any, second: Any, lengths: Any, gaps: Any, steps: Any) -> None:
+    one = np.uint64(1)
+    last, other_last = np.uint64(first.ends.shape[1] - 1), np.uint64(second.ends.shape[1] - 1)
+    for line in range(lengths.shape[0]):
+        ends, other_ends = first.ends[line % len(first.ends)], second.ends[line % len(second.ends)]
+        heights = first.heights[line % len(first.heights)]
+        other_heights = second.heights[line % len(second.heights)]
+        i = j = np.uint64(0)
+        start = 0.0
+        for piece in range(lengths.shape[1]):
+            end, other_end = ends[i], other_ends[j]
+            stop = end if end < other_end else other_end
+            lengths[line, piece] = stop - start
+            gaps[line, piece] = heights[i] - other_heights[j]
+            steps[line, piece] = i
+            # Which step ends first cannot be predicted, so nothing branches on it.
+            advance = np.uint64(((end <= other_end) & (i < last)) | (j == other_last))
+            i, j, start = i + advance, j + one - advance, stop
+
+
+@compiled
+def _add_to_heights(steps: Any, slopes: Any, first: Any, second: Any) -> None:
+    for line in range(steps.shape[0]):
+        for piece in range(steps.shape[1]):
+            step = steps[line, piece]
+            first[line, step] += slopes[line, piece]
+            second[line, np.uint32(piece - step)] -= slopes[line, piece]
+
+
+@compiled
+def _add_to_ends(steps: Any, slopes: Any, first: Any, second: Any) -> None:
+    for line in range(steps.shape[0]):
+        for piece in range(steps.shape[1] - 1):
+            step = steps[line, piece]
+            change = slopes[line, piece] - slopes[line, piece + 1]
+            own = change * (steps[line, piece + 1] - step)
+            first[line, step] += own
+            second[line, np.uint32(piece - step)] += change - own
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """first − second, as (lines, pieces) arrays of the pieces on which it is constant."""
+
+    lengths: Floats
+    gaps: Floats
+    _steps: NDArray[np.uint32]
+    _counts: tuple[int, int]
+
+    @classmethod
+    def of(cls, first: Steps, second: Steps) -> "Difference":
+        """Subtract functions whose last steps end at the same place."""
+        counts = first.ends.shape[1], second.ends.shape[1]
+        shape = max(len(first.ends), len(first.heights)), sum(counts) - 1
+        lengths, gaps, steps = np.empty(shape), np.empty(shape), np.empty(shape, np.uint32)
+        _merge(first, second, lengths, gaps, steps)
+        return cls(lengths, gaps, steps, counts)
+
+    def to_heights(self, slopes: Floats) -> tuple[Floats, Floats]:
+        """Turn derivatives in the gaps into derivatives in both functions' heights."""
+        return self._pull_back(_add_to_heights, slopes)
+
+    def to_ends(self, slopes: Floats) -> tuple[Floats, Floats]:
+        """Turn derivatives in the lengths into derivatives in the ends, the last one aside."""
+        return self._pull_back(_add_to_ends, slopes)
+
+    def _pull_back(self, loop: Any, slopes: Floats) -> tuple[Floats, Floats]:
+        first, second = (np.zeros((len(slopes), count)) for count in self._counts)
+        loop(self._steps, slopes, first, second)
+        return first, second

@@ -1,0 +1,250 @@
+"""The generalized sliced probability metric: a power mean of distances on random slices."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from slicewise._core.errors import check_number
+from slicewise._core.threads import blocks, map_jobs, serial_blas
+from slicewise._core.types import Floats, Indices, Seed, UserArray
+from slicewise.divergences.base import Divergence, Estimate, Gradients
+from slicewise.divergences.line_metric import LineMetric, Lines, MetricLike, as_metric
+from slicewise.divergences.norms import norms
+from slicewise.divergences.projector import Projector, rounds, sorted_lines
+from slicewise.divergences.samples import Samples, masses
+from slicewise.divergences.sliced_pair import SlicedPair, checked_distances, power_mean
+from slicewise.divergences.wasserstein import Wasserstein
+from slicewise.slices.families import DEFAULT_COUNT, Linear, SliceFamily, SlicesLike, as_family
+
+# The error is the spread of at least this many sets of slices. Small sets give skewed values, so
+# more of them are drawn, up to about this many slices in all.
+FEWEST_SETS, MOST_SETS, SLICES_FOR_ERROR = 6, 48, 512
+
+
+@dataclass(frozen=True)
+class SliceDivergence(Divergence):
+    """A metric on the line and a family of slices, however their distances are combined."""
+
+    metric: MetricLike = field(default_factory=Wasserstein)
+    slices: SlicesLike = field(default_factory=Linear)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metric", as_metric(self.metric))
+        object.__setattr__(self, "slices", as_family(self.slices))
+
+    @property
+    def _metric(self) -> LineMetric:
+        return as_metric(self.metric)
+
+    @property
+    def _family(self) -> SliceFamily:
+        return as_family(self.slices)
+
+    def _one_slice_serves(self, dim: int) -> bool:
+        """Whether all slices are ±1 and the metric cannot tell them apart."""
+        family = self._family
+        return dim == 1 and family.random and family.linear_in_parameters and self._metric.invariant
+
+    def _draw(self, dim: int, rng: np.random.Generator) -> Floats:
+        return np.ones((1, 1)) if self._one_slice_serves(dim) else self._family.draw(dim, rng)
+
+    def _pair(self, samples: Samples) -> SlicedPair:
+        return SlicedPair(self._metric, self._family, samples)
+
+
+def rounding_error(value: float, samples: Samples) -> float:
+    """Return the error that is left when the choice of slices makes no difference."""
+    return value * max(float(np.finfo(samples.x.dtype).eps), 1e-14)
+
+
+@dataclass(frozen=True)
+class Sliced(SliceDivergence):
+    """(E_θ metric(g_θ(x), g_θ(y))^order)^(1/order), over a family of slices g_θ.
+
+    For W₂ on random linear slices, the part that the means' shift Δ contributes is ‖Δ‖²/d, and
+    that is used in place of its average over the slices. Given directions are averaged as they are.
+
+    Args:
+        metric: `Wasserstein`, `Cramer`, `L2`, another `LineMetric`, or a function
+            (u, v, u_weights, v_weights) → distance.
+        slices: `Linear`, `Circular`, `Polynomial`, `CustomSlices` or another `SliceFamily`; or a
+            count, a (count, d) array of directions, or a slice function.
+        order: At least 1. The default is the metric's own p: 2 for `L2`, and 1 for a function.
+
+    Example:
+        >>> x, y = [[0, 0], [1, 0], [0, 2]], [[1, 1], [3, 0], [2, 2], [-1, 3]]
+        >>> found = Sliced(Wasserstein(2), Linear(256)).estimate(x, y, rng=0)
+        >>> float(found.value.round(4)), bool(found.error < 1e-5)
+        (1.2264, True)
+    """
+
+    order: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.order is not None:
+            object.__setattr__(
+                self, "order", check_number("order", self.order, above=1, inclusive=True)
+            )
+
+    @property
+    def _order(self) -> float:
+        return self.order or self._metric.natural_order
+
+    @property
+    def _knows_mean_shift(self) -> bool:
+        metric, family = self.metric, self._family
+        squares = type(metric) is Wasserstein and metric.p == self._order == 2
+        return squares and type(family) is Linear and family.random
+
+    def _mean_shift(self, pair: SlicedPair) -> Floats | None:
+        if not self._knows_mean_shift:
+            return None
+        x_mean, y_mean = map(partial(_mean, pair.projector), pair.points, pair.weights)
+        return x_mean - y_mean
+
+    def _one_set(
+        self, pair: SlicedPair, shift: Floats | None, rng: np.random.Generator
+    ) -> tuple[float, Floats, Floats]:
+        parameters = self._draw(pair.dim, rng)
+        distances = pair.distances(parameters)
+        value = float(power_mean(distances, self._order))
+        return (
+            value if shift is None else _corrected(value, shift, parameters),
+            distances,
+            parameters,
+        )
+
+    @serial_blas()
+    def _value(self, samples: Samples, rng: np.random.Generator) -> float:
+        pair = self._pair(samples)
+        return self._one_set(pair, self._mean_shift(pair), rng)[0]
+
+    @serial_blas()
+    def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
+        pair, family = self._pair(samples), self._family
+        shift = self._mean_shift(pair)
+        value, distances, parameters = self._one_set(pair, shift, rng)
+        error = 0.0
+        if family.random and not self._one_slice_serves(pair.dim):
+            # One whole set is far more accurate than several parts, but cannot show its own error.
+            sets = min(max(FEWEST_SETS, SLICES_FOR_ERROR // family.count), MOST_SETS)
+            others = [self._one_set(pair, shift, rng)[0] for _ in range(sets - 1)]
+            error = max(float(np.std([value, *others], ddof=1)), rounding_error(value, samples))
+        best = parameters[distances.argmax()].copy()
+        return Estimate(value, error, np.resize(distances, family.count), best)
+
+    @serial_blas()
+    def _gradients(self, samples: Samples, rng: np.random.Generator, weights: bool) -> Gradients:
+        pair = self._pair(samples)
+        parameters, shift = self._draw(pair.dim, rng), self._mean_shift(pair)
+        found = pair.gradients(parameters, self._order, weights)
+        if shift is None or pair.identical:
+            return found
+        value = _corrected(found.value, shift, parameters)
+        factor = 1 / value if value else 0.0
+        pull = factor * _correction_slope(shift, parameters)
+        in_points, in_weights = (found.x, found.y), (found.x_weights, found.y_weights)
+        for side, sign in enumerate((1, -1)):
+            _correct_gradients(
+                pair, side, found.value * factor, sign * pull, in_points[side], in_weights[side]
+            )
+        return Gradients(value, *in_points, *in_weights)
+
+    @serial_blas()
+    def between_groups(
+        self,
+        groups: Sequence[Floats],
+        weights: Sequence[Floats | None],
+        pairs: Indices,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """Return the value for each row (i, j) of `pairs`, projecting and sorting each group once.
+
+        Groups and weights are checked arrays as in `Samples`. All pairs share one set of slices.
+        """
+        metric, order, dim = self._metric, self._order, groups[0].shape[1]
+        projector = Projector.of(self._family, groups, may_shift=metric.invariant)
+        parameters, values = self._draw(dim, rng), np.zeros(len(pairs))
+
+        def sort(part: slice, group: int) -> Lines:
+            return sorted_lines(projector.project(groups[group], parameters[part]), weights[group])
+
+        def measure(lines: list[Lines], job: slice) -> None:
+            found = np.array([checked_distances(metric, lines[i], lines[j]) for i, j in pairs[job]])
+            shares = found / len(parameters) ** (1 / order)
+            values[job] = norms(np.column_stack([values[job], shares]), 1.0, order)
+
+        for part in rounds(len(parameters), sum(map(len, groups)), dim):
+            lines = map_jobs(partial(sort, part), range(len(groups)))
+            size = (part.stop - part.start) * max(map(len, groups))
+            map_jobs(partial(measure, lines), blocks(len(pairs), max(1, min(256, 2**21 // size))))
+        if not self._knows_mean_shift:
+            return values
+        means = list(map(partial(_mean, projector), groups, weights))
+        shifts = (means[i] - means[j] for i, j in pairs)
+        return np.array(
+            [_corrected(*both, parameters) for both in zip(values, shifts, strict=True)]
+        )
+
+
+def _mean(projector: Projector, points: Floats, weights: Floats | None) -> Floats:
+    """Return the mean as linear slices see it: the gradient of its value in their direction."""
+    slopes = masses(weights, len(points))[None]
+    mean: Floats = projector.parameter_gradient(points, np.zeros((1, points.shape[1])), slopes)[0]
+    return mean
+
+
+def _correction_slope(shift: Floats, parameters: Floats) -> Floats:
+    """Return half the gradient in Δ of ‖Δ‖²/d − mean (θ · Δ)², which is what the slices miss."""
+    return shift / len(shift) - (parameters @ shift) @ parameters / len(parameters)
+
+
+def _corrected(value: float, shift: Floats, parameters: Floats) -> float:
+    return math.sqrt(max(0.0, value**2 + float(shift @ _correction_slope(shift, parameters))))
+
+
+def _correct_gradients(
+    pair: SlicedPair,
+    side: int,
+    factor: float,
+    pull: Floats,
+    in_points: Floats,
+    in_weights: Floats | None,
+) -> None:
+    """Scale one sample's gradients, and add those of pull · (its mean)."""
+    points = pair.points[side]
+    shares = masses(pair.weights[side], len(points))
+
+    def work(rows: slice, block: Floats) -> None:
+        in_points[rows] *= factor
+        in_points[rows] += shares[rows, None] * pull
+        if in_weights is not None:
+            in_weights[rows] = factor * in_weights[rows] + block @ pull
+
+    pair.projector.each_block(points, pull[None], work)
+
+
+def sliced_wasserstein(
+    x: UserArray,
+    y: UserArray,
+    *,
+    p: float = 2,
+    slices: SlicesLike = DEFAULT_COUNT,
+    x_weights: UserArray = None,
+    y_weights: UserArray = None,
+    rng: Seed = None,
+) -> UserArray:
+    """Return (mean over slices of W_p^p)^(1/p), which is `Sliced(Wasserstein(p), slices)`.
+
+    `slices` is a count, a (count, d) array of directions or a slice family.
+
+    Example:
+        >>> x, y = [[0, 0], [1, 0], [0, 2]], [[1, 1], [3, 0], [2, 2], [-1, 3]]
+        >>> float(sliced_wasserstein(x, y, p=1, slices=np.eye(2)).round(12))
+        1.125
+    """
+    return Sliced(Wasserstein(p), slices)(x, y, x_weights=x_weights, y_weights=y_weights, rng=rng)

@@ -1,0 +1,133 @@
+"""The Wasserstein and Cramér distances: norms of the gap between quantile functions, and CDFs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slicewise._backends.cpu.steps import Difference, Steps
+from slicewise._core.errors import check_number
+from slicewise._core.types import Floats
+from slicewise.divergences.lattice import smoothed_cdf_norms
+from slicewise.divergences.line_metric import LineGradients, LineMetric, Lines, Pair
+from slicewise.divergences.norms import gap_slopes, length_slopes, norms
+from slicewise.divergences.smoothed import L2
+from slicewise.kernels.smoothers import SmootherLike, as_smoother
+
+
+@dataclass(frozen=True)
+class _NormMetric(LineMetric):
+    p: float = 2.0
+
+    invariant = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "p", check_number("p", self.p, above=1, inclusive=True))
+
+    @property
+    def natural_order(self) -> float:
+        return self.p
+
+
+@dataclass(frozen=True)
+class Wasserstein(_NormMetric):
+    """W_p = (∫ |F⁻¹(u) − G⁻¹(u)|^p du)^(1/p), for p ≥ 1.
+
+    Example:
+        >>> from slicewise import Sliced
+        >>> float(Sliced(Wasserstein(1))([0, 1], [0, 1, 2]).round(12))
+        0.5
+    """
+
+    def distances(self, first: Lines, second: Lines) -> Floats:
+        if _one_to_one(first, second):
+            return norms(first.values - second.values, 1 / first.values.shape[1], self.p)
+        difference = _quantile_gap(first, second)
+        return norms(difference.gaps, difference.lengths, self.p)
+
+    def gradients(self, first: Lines, second: Lines, weights: bool) -> LineGradients:
+        if _one_to_one(first, second) and not weights:
+            gaps, mass = first.values - second.values, 1 / first.values.shape[1]
+            distances = norms(gaps, mass, self.p)
+            slopes = gap_slopes(gaps, mass, self.p, distances)
+            return LineGradients(distances, (slopes, -slopes))
+        difference = _quantile_gap(first, second)
+        gaps, lengths = difference.gaps, difference.lengths
+        distances = norms(gaps, lengths, self.p)
+        in_values = difference.to_heights(gap_slopes(gaps, lengths, self.p, distances))
+        if not weights:
+            return LineGradients(distances, in_values)
+        in_levels = difference.to_ends(length_slopes(gaps, self.p, distances))
+        return LineGradients(distances, in_values, _levels_to_weights(*in_levels))
+
+
+@dataclass(frozen=True)
+class Cramer(_NormMetric):
+    """(∫ |F(t) − G(t)|^p dt)^(1/p) for p ≥ 1, after smoothing both samples if there is a smoother.
+
+    It is exact, except with a smoother and p ≠ 2. Then the integral is a sum over 16 nodes for
+    each deviation of the smoother.
+
+    Example:
+        >>> from slicewise import Sliced
+        >>> float(Sliced(Cramer(2))([0], [4]))
+        2.0
+    """
+
+    smoother: SmootherLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.smoother is not None:
+            as_smoother(self.smoother)
+
+    def distances(self, first: Lines, second: Lines) -> Floats:
+        if self.smoother is None:
+            difference = _cdf_gap(first, second)
+            return norms(difference.gaps, difference.lengths, self.p)
+        if self.p == 2:
+            return L2(self.smoother, "cumulative").distances(first, second)
+        smoother = as_smoother(self.smoother)
+        return smoothed_cdf_norms(first, second, smoother, self.p, slopes=False).distances
+
+    def gradients(self, first: Lines, second: Lines, weights: bool) -> LineGradients:
+        if self.smoother is not None:
+            if self.p == 2:
+                return L2(self.smoother, "cumulative").gradients(first, second, weights)
+            return smoothed_cdf_norms(
+                first, second, as_smoother(self.smoother), self.p, slopes=True
+            )
+        difference = _cdf_gap(first, second)
+        gaps, lengths = difference.gaps, difference.lengths
+        distances = norms(gaps, lengths, self.p)
+        in_first, in_second = difference.to_ends(length_slopes(gaps, self.p, distances))
+        in_values = in_first[:, :-1], in_second[:, :-1]
+        if not weights:
+            return LineGradients(distances, in_values)
+        in_first, in_second = difference.to_heights(gap_slopes(gaps, lengths, self.p, distances))
+        in_weights = _levels_to_weights(in_first[:, 1:], in_second[:, 1:])
+        return LineGradients(distances, in_values, in_weights)
+
+
+def _one_to_one(first: Lines, second: Lines) -> bool:
+    equal = first.weights is None and second.weights is None
+    return equal and first.values.shape == second.values.shape
+
+
+def _quantile_gap(first: Lines, second: Lines) -> Difference:
+    return Difference.of(*(Steps(lines.levels(), lines.values) for lines in (first, second)))
+
+
+def _cdf_gap(first: Lines, second: Lines) -> Difference:
+    end = np.maximum(first.values[:, -1:], second.values[:, -1:])
+
+    def cdf(lines: Lines) -> Steps:
+        levels = lines.levels()
+        return Steps(np.hstack([lines.values, end]), np.hstack([0 * levels[:, :1], levels]))
+
+    return Difference.of(cdf(first), cdf(second))
+
+
+def _levels_to_weights(*in_levels: Floats) -> Pair:
+    """A weight raises its own level and all later ones."""
+    first, second = (np.cumsum(slopes[:, ::-1], axis=1)[:, ::-1] for slopes in in_levels)
+    return first, second
