@@ -14,19 +14,8 @@ from scipy.spatial.distance import cdist
 import slicewise as sw
 from benchmarks.datasets import letters
 from benchmarks.timing import duration, relative_error
+from examples import poster
 from examples.common import parse_options
-from examples.poster_p1_approximation import (
-    SAMPLINGS,
-    SHOWN_COUNT,
-    Curves,
-    counts_up_to,
-    draw,
-    poster_kernels,
-    print_table,
-    shown_row,
-    slicing_rules,
-    suited,
-)
 from slicewise.methods import RandomFeatures, Slicing
 from slicewise.sums.features import Features
 
@@ -36,6 +25,7 @@ Sum = Callable[..., np.ndarray]
 # Forced slicing sizes its grid from `tol`. This one leaves the error to the directions.
 GRID_TOL = 1e-4
 AUTO_TOLS = (1e-2, 1e-3, 1e-4)
+TARGET_ERROR = 1e-3
 LANDMARKS = 256
 FREQUENCIES_PER_DIRECTION = 10
 # Features take longer than the exact sum before they reach this.
@@ -61,15 +51,18 @@ def contenders(
     """Return each method's calls by P, or by tolerance, from the roughest to the finest."""
     total = partial(sw.kernel_sum, x, kernel=kernel, tol=GRID_TOL)
     calls: dict[str, dict[float, Sum]] = {
-        rule: {p: partial(total, method=Slicing(suited(p, rule), directions=rule)) for p in counts}
-        for rule in slicing_rules(x.shape[1])
+        rule: {
+            p: partial(total, method=Slicing(poster.suited(p, rule), directions=rule))
+            for p in counts
+        }
+        for rule in poster.slicing_rules(x.shape[1])
     }
     if kernel.positive_definite:
-        for sampling in SAMPLINGS:
+        for sampling in poster.SAMPLINGS:
             calls[f"{sampling} features"] = {
                 p: partial(total, method=RandomFeatures(size, sampling=sampling))
                 for p in counts
-                if (size := suited(2 * p, sampling)) <= MOST_FREQUENCIES
+                if (size := poster.suited(2 * p, sampling)) <= MOST_FREQUENCIES
             }
         calls["distance features"] = {
             p: partial(distance_features, x, kernel, size)
@@ -81,7 +74,7 @@ def contenders(
         for p in counts
     }
     calls["auto"] = {tol: partial(total, tol=tol) for tol in AUTO_TOLS}
-    calls["exact"] = {0: partial(total, method="exact")}
+    calls["exact"] = {0: partial(total, tol=0)}
     return calls
 
 
@@ -98,33 +91,47 @@ def score(
     return float(np.median(times)), float(np.mean(errors))
 
 
-def measure(x: np.ndarray, counts: Sequence[int], trials: int) -> Curves:
-    """Return rows of (P or tolerance, seconds, relative error)."""
-    rng = np.random.default_rng(0)
-    scale = float(np.median(cdist(*rng.choice(x, (2, 1000)))))
-    curves: Curves = {}
-    for name, kernel in poster_kernels(scale).items():
-        truth = sw.kernel_sum(x, kernel=kernel, tol=0)
-        curves[name] = {
-            method: np.array([(p, *score(call, truth, trials, rng)) for p, call in calls.items()])
-            for method, calls in contenders(x, kernel, counts).items()
-        }
-    return curves
+def median_distance(x: np.ndarray) -> float:
+    return float(np.median(cdist(*np.random.default_rng(0).choice(x, (2, 1000)))))
 
 
-def error_and_time(curve: np.ndarray) -> str:
-    _, seconds, error = shown_row(curve)
-    return f"{error:.1e}, {duration(seconds)}" if error else duration(seconds)
+def measure(
+    x: np.ndarray, kernel: sw.Kernel, counts: Sequence[int], trials: int
+) -> dict[str, np.ndarray]:
+    """Return each method's rows of (P or tolerance, seconds, relative error)."""
+    rng, truth = np.random.default_rng(0), sw.kernel_sum(x, kernel=kernel, tol=0)
+    return {
+        method: np.array([(p, *score(call, truth, trials, rng)) for p, call in calls.items()])
+        for method, calls in contenders(x, kernel, counts).items()
+    }
 
 
-def main(arguments: Sequence[str] | None = None) -> Curves:
-    options = parse_options(__doc__, arguments, repeats=(2, 3))
-    x, counts = (letters()[:1000], [10, 160]) if options.quick else (letters(), counts_up_to(5120))
-    curves = measure(x, counts, options.repeats)
-    shown = min(SHOWN_COUNT, counts[-1])
+def time_to_target(curve: np.ndarray) -> str:
+    reached = curve[curve[:, 2] <= TARGET_ERROR]
+    return duration(reached[:, 1].min()) if len(reached) else "–"
+
+
+def report(curves: poster.Curves, shown: int) -> None:
+    def cell(curve: np.ndarray) -> str:
+        _, seconds, error = poster.row_at(curve, shown)
+        return f"{error:.1e}, {duration(seconds)}" if error else duration(seconds)
+
     title = f"Error and time at P = {shown}, and of auto at tol = {AUTO_TOLS[-1]:.0e}"
-    print_table(title, curves, error_and_time)
-    options.save(draw(curves, "seconds", "relative error"), "poster_p2")
+    poster.print_table(title, curves, cell)
+    title = f"Time of the quickest setting with an error up to {TARGET_ERROR:.0e}"
+    poster.print_table(title, curves, time_to_target)
+
+
+def main(arguments: Sequence[str] | None = None) -> poster.Curves:
+    options = parse_options(__doc__, arguments, repeats=(1, 10))
+    if options.quick:
+        x, counts, shown = letters()[:1000], [10, 160], 160
+    else:
+        x, counts, shown = letters(), poster.counts_up_to(5120), poster.SHOWN_COUNT
+    kernels = poster.poster_kernels(median_distance(x))
+    curves = {name: measure(x, kernel, counts, options.repeats) for name, kernel in kernels.items()}
+    report(curves, shown)
+    options.save(poster.draw(curves, "seconds", "relative error"), "poster_p2")
     return curves
 
 
