@@ -21,12 +21,16 @@ from slicewise.divergences.signed import SignedLines
 from slicewise.kernels.smoothers import Smoother
 
 NODES_PER_DEVIATION = 16
+# The relative error that this leaves where |H|^p has kinks. It is far less where it has none.
+LATTICE_PRECISION = 3e-4
 NODES_PER_PART = 2**18
 # Beyond this many spacings from 0, neighbouring nodes round to one number.
 MOST_SPACINGS = 2.0**46
 
 # From the edges of cells and H in them, the derivatives of a distance in those values of H.
 CellSlopes: TypeAlias = Callable[[Floats, Floats], Floats]
+# A real or complex row for each place on the line.
+Features: TypeAlias = Callable[[Floats], NDArray[Any]]
 
 
 class Lattice:
@@ -44,6 +48,8 @@ class Lattice:
         self._tile = math.ceil(smoother.reach / self.spacing) + 2
         held = np.unique(np.floor(values / (self._tile * self.spacing)))
         self._tiles = np.unique(held[:, None] + [-1, 0, 1])
+        self.start = self.spacing * (self._tile * self._tiles[0])
+        self.end = self.spacing * (self._tile * (self._tiles[-1] + 1))
 
     def parts(self) -> Iterator[tuple[Floats, Floats]]:
         """Yield the edges of consecutive cells, and H in each cell."""
@@ -65,9 +71,8 @@ class Lattice:
         for edges, heights in self.parts():
             slopes = cell_slopes(edges, heights)[None]
             # The CDF at node − value is 1 less the CDF at value − node, and the 1 is a constant.
-            total -= window_sums(self._cdf, self._middles(edges), slopes, self.values, slopes=True)[
-                :, 0
-            ]
+            sums = window_sums(self._cdf, self._middles(edges), slopes, self.values, slopes=True)
+            total -= sums[:, 0]
         return total
 
 
@@ -101,35 +106,63 @@ def smoothed_cdf_norms(
     return _on_lattices(first, second, smoother, measure, slopes)
 
 
+def _sharpened(features: Features, t: Floats, spacing: float) -> NDArray[Any]:
+    """Taking out the second difference makes the midpoint rule of fourth order."""
+    rows: NDArray[Any] = (26 * features(t) - features(t - spacing) - features(t + spacing)) / 24
+    return rows
+
+
+def _drops(
+    features: Features, edges: Floats, spacing: float
+) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Integrating by parts, H in a cell counts by how far the features fall across it."""
+    for part in blocks(len(edges) - 1, 1024):
+        yield (
+            part,
+            -np.diff(_sharpened(features, edges[part.start : part.stop + 1], spacing), axis=0),
+        )
+
+
+def _image(lattice: Lattice, features: Features) -> Any:
+    """Return ∫ features(t) dH(t), if H ends at 0."""
+    return sum(
+        heights[part] @ drop
+        for edges, heights in lattice.parts()
+        for part, drop in _drops(features, edges, lattice.spacing)
+    )
+
+
+def _against(image: NDArray[Any], features: Features, spacing: float) -> CellSlopes:
+    """Return the derivatives of the real inner product of `_image` with a fixed image."""
+    return lambda edges, _: np.concatenate(
+        [(drop @ np.conj(image)).real for _, drop in _drops(features, edges, spacing)]
+    )
+
+
 def transform_norms(
-    first: Lines,
-    second: Lines,
-    smoother: Smoother,
-    features: Callable[[Floats], NDArray[Any]],
-    *,
-    slopes: bool,
+    first: Lines, second: Lines, smoother: Smoother, features: Features, *, slopes: bool
 ) -> LineGradients:
-    """Return ‖∫ features(t) dH(t)‖, where `features` gives a real or complex row for each t."""
+    """Return ‖∫ features(t) dH(t)‖."""
 
     def measure(lattice: Lattice) -> tuple[float, CellSlopes]:
-        def drops(edges: Floats) -> Iterator[tuple[slice, NDArray[Any]]]:
-            """Integrating by parts, H in a cell counts by how far the features fall across it."""
-            for part in blocks(len(edges) - 1, 1024):
-                t = edges[part.start : part.stop + 1]
-                # Taking out the second difference makes the rule of fourth order.
-                beside = features(t - lattice.spacing) + features(t + lattice.spacing)
-                yield part, -np.diff((26 * features(t) - beside) / 24, axis=0)
-
-        image = sum(
-            heights[part] @ drop
-            for edges, heights in lattice.parts()
-            for part, drop in drops(edges)
-        )
-        size = float(np.linalg.norm(image))
-
-        def cell_slopes(edges: Floats, _: Floats) -> Floats:
-            return np.concatenate([(drop @ np.conj(image)).real / size for _, drop in drops(edges)])
-
-        return size, cell_slopes
+        image = _image(lattice, features)
+        size = float(norms(np.abs(image), 1.0, 2))
+        return size, _against(image / (size or 1.0), features, lattice.spacing)
 
     return _on_lattices(first, second, smoother, measure, slopes)
+
+
+def transform_sums(
+    sources: Floats, weights: Floats, targets: Floats, smoother: Smoother, features: Features
+) -> Floats:
+    """Return the sums of the kernel of `transform_norms` at the targets, and their derivatives."""
+    sums = np.empty((2, *targets.shape))
+    for line, (points, masses, places) in enumerate(zip(sources, weights, targets, strict=True)):
+        spread = Lattice(points, masses, smoother)
+        read = Lattice(places, np.zeros(len(places)), smoother)
+        # With a total mass other than 0, integrating by parts leaves a term at one end.
+        last, first = _sharpened(features, np.array([spread.end, read.start]), spread.spacing)
+        image = _image(spread, features) + masses.sum() * last
+        sums[:, line] = read.pull_back(_against(image, features, read.spacing))
+        sums[0, line] += (first @ np.conj(image)).real
+    return sums

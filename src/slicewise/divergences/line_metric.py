@@ -12,6 +12,8 @@ from slicewise._core.types import Floats
 
 Pair: TypeAlias = tuple[Floats, Floats]
 
+ROUNDING = 1e-14
+
 
 @dataclass(frozen=True, eq=False)
 class Lines:
@@ -62,6 +64,11 @@ class LineMetric(ABC):
     def invariant(self) -> bool:
         """Whether it is known not to change when both samples are shifted or reflected."""
         return False
+
+    @property
+    def precision(self) -> float:
+        """A typical relative error of its distances."""
+        return ROUNDING
 
     @property
     def differentiable(self) -> bool:

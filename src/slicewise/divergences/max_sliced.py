@@ -7,10 +7,11 @@ import numpy as np
 from slicewise._core.errors import check_count
 from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.divergences.base import Estimate, Gradients
+from slicewise.divergences.base import Estimate, Gradients, Wanted
 from slicewise.divergences.norms import ratio
+from slicewise.divergences.projector import ignores_sign
 from slicewise.divergences.samples import Samples
-from slicewise.divergences.sliced import SliceDivergence, rounding_error
+from slicewise.divergences.sliced import SliceDivergence
 from slicewise.divergences.sliced_pair import SlicedPair
 from slicewise.divergences.starts import axes, informed_starts, on_sphere
 from slicewise.divergences.wasserstein import Wasserstein
@@ -58,11 +59,11 @@ class MaxSliced(SliceDivergence):
     def _search(self, pair: SlicedPair, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
         """Return some slices' distances and parameters, and how far the best may fall short."""
         drawn = self._draw(pair.dim, rng)
-        if not self._family.random or self._one_slice_serves(pair.dim):
+        if not self._slices_vary(pair.dim):
             return pair.distances(drawn), drawn, 0.0
         if pair.identical:
             return np.zeros(self.starts), np.resize(drawn, (self.starts, drawn.shape[1])), 0.0
-        even = self._family.linear_in_parameters and self._metric.invariant
+        even = ignores_sign(self._metric, self._family)
         informed, candidates = (
             informed_starts(pair, drawn),
             np.vstack([drawn, axes(drawn.shape[1])]),
@@ -80,14 +81,14 @@ class MaxSliced(SliceDivergence):
     def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
         distances, parameters, shortfall = self._search(self._pair(samples), rng)
         value = float(distances.max())
-        error = max(shortfall, rounding_error(value, samples)) if shortfall else 0.0
+        error = max(shortfall, self._least_error(value, samples))
         return Estimate(value, error, distances, parameters[distances.argmax()].copy())
 
     @serial_blas()
-    def _gradients(self, samples: Samples, rng: np.random.Generator, weights: bool) -> Gradients:
+    def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
         # At a maximum, moving the slice changes nothing to first order.
         best = self._estimate(samples.without_weightless_rows(), rng).best_slice
-        return self._pair(samples).gradients(best[None], 1.0, weights)
+        return self._pair(samples).gradients(best[None], 1.0, wanted)
 
 
 def _best_apart(candidates: Floats, distances: Floats, count: int, even: bool) -> Floats:

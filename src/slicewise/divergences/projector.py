@@ -3,17 +3,19 @@
 Everything on a line is float64: float32 projections would blur tight clusters that lie far apart.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import numpy as np
 
-from slicewise._backends.cpu.sorting import Order, sort_in_place, sort_with_order
+from slicewise._backends.cpu.sorting import Order, sort_values, sort_with_order
+from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
-from slicewise.divergences.line_metric import Lines
-from slicewise.slices.families import Linear, SliceFamily
+from slicewise.divergences.line_metric import LineMetric, Lines
+from slicewise.slices.families import Linear, SliceFamily, either_way
 
 Result = TypeVar("Result")
 
@@ -22,6 +24,8 @@ ROUND_VALUES = 2**22
 # Slice values that one job sorts, and numbers that one job's block of points spreads into.
 LINE_JOB_VALUES = 2**16
 BLOCK_VALUES = 2**18
+# The most values, or entries of a gradient, that each thread may hold on its own.
+SHARE_VALUES = 2**20
 # Data nearer to the origin than this many spreads loses too few digits to be worth centring.
 FAR_FROM_ORIGIN = 16
 
@@ -64,19 +68,33 @@ class Projector:
     def project(self, points: Floats, parameters: Floats, out: Floats | None = None) -> Floats:
         """Return the (slices, points) values."""
         values = np.empty((len(parameters), len(points))) if out is None else out
-        self.each_block(
-            points,
-            parameters,
-            lambda rows, block: self.family.project(block, parameters, values[:, rows]),
-        )
+
+        def work(rows: slice, block: Floats) -> None:
+            self.family.project(block, parameters, values[:, rows])
+            if type(self.family) is not Linear and not np.isfinite(values[:, rows]).all():
+                raise InputError(f"slices {type(self.family).__name__} gave NaN or infinity")
+
+        self.each_block(points, parameters, work)
         return values
 
     def add_point_gradient(
-        self, points: Floats, parameters: Floats, slopes: Floats, total: Floats
+        self,
+        points: Floats,
+        parameters: Floats,
+        slopes: Floats,
+        total: Floats,
+        factors: Floats | None = None,
     ) -> None:
-        """Add to `total` the gradient in the points that derivatives in the slice values give."""
+        """Add to `total` the gradient in the points that derivatives in the slice values give.
+
+        Those are first multiplied by each slice's factor, and may be overwritten.
+        """
+        if factors is not None and self.family.linear_in_parameters:
+            parameters, factors = parameters * factors[:, None], None
 
         def work(rows: slice, block: Floats) -> None:
+            if factors is not None:
+                slopes[:, rows] *= factors[:, None]
             total[rows] += self.family.pull_back_to_points(block, parameters, slopes[:, rows])
 
         self.each_block(points, parameters, work)
@@ -92,23 +110,56 @@ class Projector:
         return total
 
 
+def ignores_sign(metric: LineMetric, family: SliceFamily) -> bool:
+    """Whether θ and −θ are known to give the same distance."""
+    return family.linear_in_parameters and metric.invariant
+
+
+def slices_vary(metric: LineMetric, family: SliceFamily, dim: int) -> bool:
+    """Whether the slices are drawn, and are not all just ±1 to a metric that ignores the sign."""
+    return family.random and not (ignores_sign(metric, family) and family.parameter_count(dim) == 1)
+
+
+def draw_slices(
+    metric: LineMetric, family: SliceFamily, dim: int, rng: np.random.Generator
+) -> Floats:
+    """Return the parameters of the slices on which to take a metric."""
+    if family.random and not slices_vary(metric, family, dim):
+        return np.ones((1, 1))
+    parameters = family.draw(dim, rng)
+    if family.random and family.linear_in_parameters and not metric.invariant:
+        return either_way(parameters, rng)
+    return parameters
+
+
+def _runs(slices: int, points: int, dim: int, values: int) -> list[slice]:
+    # Each run reads all points, which must not take longer than sorting.
+    most = max(values // points, min(dim // 2, 64), 2)
+    # An even length keeps two threads busy to the end.
+    return blocks(slices, 2 * math.ceil(slices / math.ceil(slices / most) / 2))
+
+
 def rounds(slices: int, points: int, dim: int) -> list[slice]:
     """Cut the slices into runs whose values fit in memory together."""
-    # Each round reads all points, which must not take longer than sorting.
-    most = max(ROUND_VALUES // points, min(dim // 2 + 1, 64))
-    return blocks(slices, -(-slices // -(-slices // most)))
+    return _runs(slices, points, dim, ROUND_VALUES)
+
+
+def shares(slices: int, points: int, dim: int) -> list[slice]:
+    """Cut the slices into runs that one thread takes from start to end, if each fits in cache.
+
+    Otherwise there is one run, and the threads share each step of its rounds.
+    """
+    runs = _runs(slices, points, dim, LINE_JOB_VALUES)
+    return runs if points * max(runs[0].stop, dim) <= SHARE_VALUES else [slice(0, slices)]
 
 
 def line_jobs(lines: int, points: int) -> list[slice]:
-    return blocks(lines, max(1, LINE_JOB_VALUES // points))
+    return blocks(lines, math.ceil(lines / math.ceil(lines * points / LINE_JOB_VALUES)))
 
 
 def sorted_lines(values: Floats, weights: Floats | None) -> Lines:
     """Sort values that are not needed again."""
-    if weights is not None:
-        return lines_with_order(values, weights)[0]
-    sort_in_place(values)
-    return Lines(values)
+    return Lines(sort_values(values)) if weights is None else lines_with_order(values, weights)[0]
 
 
 def lines_with_order(values: Floats, weights: Floats | None) -> tuple[Lines, Order]:

@@ -10,14 +10,21 @@ import numpy as np
 from slicewise._core.errors import check_number
 from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats, Indices, Seed, UserArray
-from slicewise.divergences.base import Divergence, Estimate, Gradients
+from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.line_metric import LineMetric, Lines, MetricLike, as_metric
 from slicewise.divergences.norms import norms
-from slicewise.divergences.projector import Projector, rounds, sorted_lines
+from slicewise.divergences.projector import (
+    Projector,
+    draw_slices,
+    rounds,
+    slices_vary,
+    sorted_lines,
+)
 from slicewise.divergences.samples import Samples, masses
 from slicewise.divergences.sliced_pair import SlicedPair, checked_distances, power_mean
 from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.slices.families import DEFAULT_COUNT, Linear, SliceFamily, SlicesLike, as_family
+from slicewise.slices.rules import is_tight
 
 # The error is the spread of at least this many sets of slices. Small sets give skewed values, so
 # more of them are drawn, up to about this many slices in all.
@@ -43,21 +50,18 @@ class SliceDivergence(Divergence):
     def _family(self) -> SliceFamily:
         return as_family(self.slices)
 
-    def _one_slice_serves(self, dim: int) -> bool:
-        """Whether all slices are ±1 and the metric cannot tell them apart."""
-        family = self._family
-        return dim == 1 and family.random and family.linear_in_parameters and self._metric.invariant
+    def _slices_vary(self, dim: int) -> bool:
+        return slices_vary(self._metric, self._family, dim)
 
     def _draw(self, dim: int, rng: np.random.Generator) -> Floats:
-        return np.ones((1, 1)) if self._one_slice_serves(dim) else self._family.draw(dim, rng)
+        return draw_slices(self._metric, self._family, dim, rng)
 
     def _pair(self, samples: Samples) -> SlicedPair:
         return SlicedPair(self._metric, self._family, samples)
 
-
-def rounding_error(value: float, samples: Samples) -> float:
-    """Return the error that is left when the choice of slices makes no difference."""
-    return value * max(float(np.finfo(samples.x.dtype).eps), 1e-14)
+    def _least_error(self, value: float, samples: Samples) -> float:
+        """Return the error that is left when the choice of slices makes no difference."""
+        return value * max(float(np.finfo(samples.x.dtype).eps), self._metric.precision)
 
 
 @dataclass(frozen=True)
@@ -94,14 +98,15 @@ class Sliced(SliceDivergence):
     def _order(self) -> float:
         return self.order or self._metric.natural_order
 
-    @property
-    def _knows_mean_shift(self) -> bool:
+    def _corrects_mean_shift(self, dim: int) -> bool:
         metric, family = self.metric, self._family
         squares = type(metric) is Wasserstein and metric.p == self._order == 2
-        return squares and type(family) is Linear and family.random
+        if not (squares and type(family) is Linear and self._slices_vary(dim)):
+            return False
+        return not is_tight(family.count, dim, family.directions)
 
     def _mean_shift(self, pair: SlicedPair) -> Floats | None:
-        if not self._knows_mean_shift:
+        if not self._corrects_mean_shift(pair.dim):
             return None
         x_mean, y_mean = map(partial(_mean, pair.projector), pair.points, pair.weights)
         return x_mean - y_mean
@@ -112,11 +117,9 @@ class Sliced(SliceDivergence):
         parameters = self._draw(pair.dim, rng)
         distances = pair.distances(parameters)
         value = float(power_mean(distances, self._order))
-        return (
-            value if shift is None else _corrected(value, shift, parameters),
-            distances,
-            parameters,
-        )
+        if shift is not None:
+            value = _corrected(value, shift, parameters)
+        return value, distances, parameters
 
     @serial_blas()
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
@@ -128,20 +131,20 @@ class Sliced(SliceDivergence):
         pair, family = self._pair(samples), self._family
         shift = self._mean_shift(pair)
         value, distances, parameters = self._one_set(pair, shift, rng)
-        error = 0.0
-        if family.random and not self._one_slice_serves(pair.dim):
+        error = self._least_error(value, samples)
+        if self._slices_vary(pair.dim):
             # One whole set is far more accurate than several parts, but cannot show its own error.
             sets = min(max(FEWEST_SETS, SLICES_FOR_ERROR // family.count), MOST_SETS)
             others = [self._one_set(pair, shift, rng)[0] for _ in range(sets - 1)]
-            error = max(float(np.std([value, *others], ddof=1)), rounding_error(value, samples))
+            error = max(float(np.std([value, *others], ddof=1)), error)
         best = parameters[distances.argmax()].copy()
         return Estimate(value, error, np.resize(distances, family.count), best)
 
     @serial_blas()
-    def _gradients(self, samples: Samples, rng: np.random.Generator, weights: bool) -> Gradients:
+    def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
         pair = self._pair(samples)
         parameters, shift = self._draw(pair.dim, rng), self._mean_shift(pair)
-        found = pair.gradients(parameters, self._order, weights)
+        found = pair.gradients(parameters, self._order, wanted)
         if shift is None or pair.identical:
             return found
         value = _corrected(found.value, shift, parameters)
@@ -182,7 +185,7 @@ class Sliced(SliceDivergence):
             lines = map_jobs(partial(sort, part), range(len(groups)))
             size = (part.stop - part.start) * max(map(len, groups))
             map_jobs(partial(measure, lines), blocks(len(pairs), max(1, min(256, 2**21 // size))))
-        if not self._knows_mean_shift:
+        if not self._corrects_mean_shift(dim):
             return values
         means = list(map(partial(_mean, projector), groups, weights))
         shifts = (means[i] - means[j] for i, j in pairs)
@@ -212,7 +215,7 @@ def _correct_gradients(
     side: int,
     factor: float,
     pull: Floats,
-    in_points: Floats,
+    in_points: Floats | None,
     in_weights: Floats | None,
 ) -> None:
     """Scale one sample's gradients, and add those of pull · (its mean)."""
@@ -220,12 +223,14 @@ def _correct_gradients(
     shares = masses(pair.weights[side], len(points))
 
     def work(rows: slice, block: Floats) -> None:
-        in_points[rows] *= factor
-        in_points[rows] += shares[rows, None] * pull
+        if in_points is not None:
+            in_points[rows] *= factor
+            in_points[rows] += shares[rows, None] * pull
         if in_weights is not None:
             in_weights[rows] = factor * in_weights[rows] + block @ pull
 
-    pair.projector.each_block(points, pull[None], work)
+    if in_points is not None or in_weights is not None:
+        pair.projector.each_block(points, pull[None], work)
 
 
 def sliced_wasserstein(

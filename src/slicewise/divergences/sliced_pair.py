@@ -1,22 +1,24 @@
 """A metric between two samples on given slices, with its gradients."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from slicewise._backends.cpu.sorting import unsort
 from slicewise._core.errors import InputError
-from slicewise._core.threads import map_jobs
+from slicewise._core.threads import map_jobs, run_jobs
 from slicewise._core.types import Floats
-from slicewise.divergences.base import Gradients
+from slicewise.divergences.base import Gradients, Wanted
 from slicewise.divergences.line_metric import LineMetric, Lines
 from slicewise.divergences.norms import norms
 from slicewise.divergences.projector import (
+    SHARE_VALUES,
     Projector,
     line_jobs,
     lines_with_order,
     rounds,
+    shares,
     sorted_lines,
 )
 from slicewise.divergences.samples import Samples
@@ -24,17 +26,48 @@ from slicewise.slices.families import SliceFamily
 
 
 def checked_distances(metric: LineMetric, first: Lines, second: Lines) -> Floats:
-    distances = np.asarray(metric.distances(first, second))
-    if (
-        distances.shape != (len(first.values),)
-        or not ((distances >= 0) & (distances < np.inf)).all()
-    ):
+    return _checked(metric, metric.distances(first, second), len(first.values))
+
+
+def _checked(metric: LineMetric, found: Floats, lines: int) -> Floats:
+    distances = np.asarray(found)
+    if distances.shape != (lines,) or not 0 <= distances.min() <= distances.max() < np.inf:
         raise InputError(f"metric {metric} must give one finite number of at least 0 for each line")
     return distances
 
 
 def power_mean(distances: Floats, order: float) -> Floats:
     return norms(distances, 1 / distances.shape[-1], order)
+
+
+class _Pulls:
+    """Σ over slices of (distance / unit)^(order − 1) times the gradient of the distance.
+
+    The true unit is the power mean, which is not known until the end. The largest distance so far
+    stands in for it, so that no order overflows.
+    """
+
+    def __init__(self, totals: list[Floats | None], order: float) -> None:
+        self.totals, self._power, self.unit = totals, order - 1, 0.0
+
+    def admit(self, distances: Floats) -> Floats:
+        """Raise the unit to these distances, and return how much each counts."""
+        largest = float(distances.max())
+        if 0 < self.unit < largest:
+            self.scale((self.unit / largest) ** self._power)
+        self.unit = max(self.unit, largest)
+        return (distances / (self.unit or 1.0)) ** self._power
+
+    def scale(self, factor: float) -> None:
+        for total in self.totals:
+            if total is not None and factor != 1:
+                total *= factor
+
+    def add(self, other: "_Pulls") -> None:
+        other.scale(float(self.admit(np.array([other.unit]))[0]))
+        for total, more in zip(self.totals, other.totals, strict=True):
+            if total is not None:
+                total += more
 
 
 class SlicedPair:
@@ -46,6 +79,9 @@ class SlicedPair:
         self.weights = samples.x_weights, samples.y_weights
         self.dim = samples.x.shape[1]
         self._size = len(samples.x) + len(samples.y)
+        if self._size * self.dim <= SHARE_VALUES:
+            # Once for all threads.
+            self.points = np.asarray(samples.x, np.float64), np.asarray(samples.y, np.float64)
         # A family fitted to rows of zero weight would not be as if they were dropped.
         kept = samples.without_weightless_rows()
         self.projector = Projector.of(family, (kept.x, kept.y), may_shift=metric.invariant)
@@ -61,11 +97,17 @@ class SlicedPair:
             both = zip(self.points, buffers, strict=True)
             yield part, [self.projector.project(x, rows, out[: len(rows)]) for x, out in both]
 
+    def _shares(self, parameters: Floats) -> list[Floats]:
+        count, size = parameters.shape
+        return [parameters[run] for run in shares(count, self._size, max(size, self.dim))]
+
     def distances(self, parameters: Floats) -> Floats:
         """Return the distance on each slice."""
         if self.identical:
             return np.zeros(len(parameters))
+        return np.concatenate(map_jobs(self._distances, self._shares(parameters)))
 
+    def _distances(self, parameters: Floats) -> Floats:
         def measure(values: list[Floats], job: slice) -> Floats:
             first, second = map(sorted_lines, (side[job] for side in values), self.weights)
             return checked_distances(self.metric, first, second)
@@ -75,65 +117,86 @@ class SlicedPair:
             found += map_jobs(partial(measure, values), line_jobs(len(values[0]), self._size))
         return np.concatenate(found)
 
-    def _differentiate(self, values: list[Floats], in_weights: list[Floats]) -> Floats:
-        """Return the distances, and overwrite the values with the derivatives in them."""
+    def _differentiate(self, values: list[Floats], outs: Sequence[Floats | None]) -> Floats:
+        """Return the distances, and fill `outs` with their derivatives where it has arrays.
+
+        It stands for x's and y's values and then their weights, and may hold `values` itself.
+        """
 
         def measure(job: slice) -> Floats:
             (first, x_order), (second, y_order) = map(
                 lines_with_order, (side[job] for side in values), self.weights
             )
-            found = self.metric.gradients(first, second, bool(in_weights))
-            for sources, targets in (found.values, values), (found.weights or (), in_weights):
-                for slopes, order, out in zip(sources, (x_order, y_order), targets, strict=False):
-                    unsort(slopes, order, out[job])
-            return found.distances
+            found = self.metric.gradients(first, second, outs[-1] is not None)
+            slopes = (*found.values, *(found.weights or ()))
+            for place, out in enumerate(outs):
+                if out is not None:
+                    unsort(slopes[place], (x_order, y_order)[place % 2], out[job])
+            return _checked(self.metric, found.distances, len(first.values))
 
         return np.concatenate(map_jobs(measure, line_jobs(len(values[0]), self._size)))
 
     def slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the distance on each slice, and its gradient in that slice's parameters."""
+        found = map_jobs(self._slice_gradients, self._shares(parameters))
+        distances, gradients = map(np.concatenate, zip(*found, strict=True))
+        return distances, gradients
+
+    def _slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
         distances, gradients = np.empty(len(parameters)), np.zeros(parameters.shape)
         for part, values in self.projections(parameters):
-            distances[part] = self._differentiate(values, [])
+            distances[part] = self._differentiate(values, [*values, None, None])
             for points, slopes in zip(self.points, values, strict=True):
                 gradients[part] += self.projector.parameter_gradient(
                     points, parameters[part], slopes
                 )
         return distances, gradients
 
-    def gradients(self, parameters: Floats, order: float, weights: bool) -> Gradients:
-        """Return (mean distance^order)^(1/order) and its gradients."""
-        in_points = [np.zeros(points.shape) for points in self.points]
-        in_weights = [np.zeros(len(points)) for points in self.points if weights]
-        totals = in_points + in_weights
-        distances = np.zeros(len(parameters))
-        # A slice counts by (distance / value)^(order − 1). The value is not known until the end,
-        # so the largest distance so far stands in for it.
-        unit = 0.0
-        for part, values in () if self.identical else self.projections(parameters):
-            weight_slopes = [np.empty(side.shape) for side in values if weights]
-            distances[part] = self._differentiate(values, weight_slopes)
-            largest = float(distances.max())
-            if largest == 0:
-                continue
-            if 0 < unit < largest:
-                _scale(totals, (unit / largest) ** (order - 1))
-            unit = largest
-            shares = (distances[part] / unit) ** (order - 1)
-            for points, slopes, total in zip(self.points, values, in_points, strict=True):
-                slopes *= shares[:, None]
-                self.projector.add_point_gradient(points, parameters[part], slopes, total)
-            for slopes, total in zip(weight_slopes, in_weights, strict=True):
-                total += shares @ slopes
-        value = float(power_mean(distances, order))
+    def gradients(self, parameters: Floats, order: float, wanted: Wanted) -> Gradients:
+        """Return (mean distance^order)^(1/order) and its wanted gradients."""
+        if self.identical:
+            return Gradients(0.0, *self._zeros(wanted))
+        distances: list[Floats] = []
+        merged: list[_Pulls] = []
+
+        def collect(_: Floats, found: tuple[Floats, _Pulls]) -> None:
+            distances.append(found[0])
+            if merged:
+                merged[0].add(found[1])
+            else:
+                merged.append(found[1])
+
+        run_jobs(partial(self._pulls, order, wanted), self._shares(parameters), collect)
+        value, pulls = float(power_mean(np.concatenate(distances), order)), merged[0]
         if value > 0:
-            _scale(totals, (unit / value) ** (order - 1) / len(parameters))
-        return Gradients(value, *totals)
+            pulls.scale((pulls.unit / value) ** (order - 1) / len(parameters))
+        return Gradients(value, *pulls.totals)
 
+    def _zeros(self, wanted: Wanted) -> list[Floats | None]:
+        x, y = self.points
+        shapes = (x.shape, y.shape, len(x), len(y))
+        needed = (wanted.x, wanted.y, wanted.weights, wanted.weights)
+        return [
+            np.zeros(shape) if need else None for shape, need in zip(shapes, needed, strict=True)
+        ]
 
-def _scale(arrays: list[Floats], factor: float) -> None:
-    for array in arrays:
-        array *= factor
+    def _pulls(self, order: float, wanted: Wanted, parameters: Floats) -> tuple[Floats, _Pulls]:
+        distances, pulls = np.empty(len(parameters)), _Pulls(self._zeros(wanted), order)
+        for part, values in self.projections(parameters):
+            outs = [values[0] if wanted.x else None, values[1] if wanted.y else None]
+            outs += [np.empty(side.shape) if wanted.weights else None for side in values]
+            distances[part] = self._differentiate(values, outs)
+            counts = pulls.admit(distances[part])
+            for place, (slopes, total) in enumerate(zip(outs, pulls.totals, strict=True)):
+                if slopes is None or total is None:
+                    continue
+                if place < 2:
+                    self.projector.add_point_gradient(
+                        self.points[place], parameters[part], slopes, total, counts
+                    )
+                else:
+                    total += counts @ slopes
+        return distances, pulls
 
 
 def _equal(first: Floats | None, second: Floats | None) -> bool:

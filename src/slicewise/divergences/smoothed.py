@@ -11,11 +11,10 @@ from slicewise._backends.cpu.windows import window_sums
 from slicewise._core.errors import InputError, check_choice
 from slicewise._core.inputs import as_weights
 from slicewise._core.types import Floats, UserArray
-from slicewise.divergences.lattice import transform_norms
-from slicewise.divergences.line_metric import LineGradients, LineMetric, Lines
+from slicewise.divergences.lattice import LATTICE_PRECISION, transform_norms, transform_sums
+from slicewise.divergences.line_metric import ROUNDING, LineGradients, LineMetric, Lines
 from slicewise.divergences.norms import ratio
 from slicewise.divergences.signed import SignedLines
-from slicewise.kernels.piecewise import Piecewise
 from slicewise.kernels.smoothers import SmootherLike, as_smoother
 
 OPERATORS = ("identity", "cumulative", "fourier")
@@ -93,10 +92,29 @@ class L2(LineMetric):
     def invariant(self) -> bool:
         return not isinstance(self.operator, IntegralTransform)
 
-    def line_kernel(self) -> Piecewise:
-        """Return the κ whose squared MMD is the square of this metric, for a named operator."""
+    @property
+    def precision(self) -> float:
+        return LATTICE_PRECISION if isinstance(self.operator, IntegralTransform) else ROUNDING
+
+    @property
+    def nonnegative_kernel(self) -> bool:
+        """Whether κ is a density."""
+        return self.operator in ("identity", "fourier")
+
+    def kernel_sums(
+        self, sources: Floats, weights: Floats, targets: Floats, *, slopes: bool
+    ) -> Floats:
+        """Return Σ weights · κ(source, target), for the κ whose squared MMD is this one's square.
+
+        The arrays have one sorted row a line. With `slopes`, the derivatives in the targets
+        follow the sums on the result's first axis.
+        """
         smoother = as_smoother(self.smoother)
-        return smoother.curve("cumulative" if self.operator == "cumulative" else "identity")
+        if isinstance(self.operator, IntegralTransform):
+            sums = transform_sums(sources, weights, targets, smoother, self.operator.features)
+            return sums[: 1 + slopes]
+        curve = smoother.curve("identity" if self.nonnegative_kernel else "cumulative")
+        return window_sums(curve, sources, weights, targets, slopes=slopes)
 
     def distances(self, first: Lines, second: Lines) -> Floats:
         if isinstance(self.operator, IntegralTransform):
@@ -118,5 +136,5 @@ class L2(LineMetric):
 
     def _quadratic_form(self, signed: SignedLines, *, slopes: bool) -> tuple[Floats, Floats]:
         values, weights = signed.values, signed.weights
-        sums = window_sums(self.line_kernel(), values, weights, values, slopes=slopes)
+        sums = self.kernel_sums(values, weights, values, slopes=slopes)
         return np.sqrt(np.maximum(np.vecdot(sums[0], weights), 0)), sums

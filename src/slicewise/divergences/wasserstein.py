@@ -1,16 +1,19 @@
 """The Wasserstein and Cramér distances: norms of the gap between quantile functions, and CDFs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from slicewise._backends.cpu.steps import Difference, Steps
+from slicewise._backends.cpu.windows import window_sums
 from slicewise._core.errors import check_number
 from slicewise._core.types import Floats
-from slicewise.divergences.lattice import smoothed_cdf_norms
-from slicewise.divergences.line_metric import LineGradients, LineMetric, Lines, Pair
+from slicewise.divergences.lattice import LATTICE_PRECISION, smoothed_cdf_norms
+from slicewise.divergences.line_metric import ROUNDING, LineGradients, LineMetric, Lines, Pair
 from slicewise.divergences.norms import gap_slopes, length_slopes, norms
 from slicewise.divergences.smoothed import L2
+from slicewise.kernels.piecewise import half_distance
 from slicewise.kernels.smoothers import SmootherLike, as_smoother
 
 
@@ -80,6 +83,10 @@ class Cramer(_NormMetric):
         if self.smoother is not None:
             as_smoother(self.smoother)
 
+    @property
+    def precision(self) -> float:
+        return ROUNDING if self.smoother is None or self.p == 2 else LATTICE_PRECISION
+
     def distances(self, first: Lines, second: Lines) -> Floats:
         if self.smoother is None:
             difference = _cdf_gap(first, second)
@@ -106,6 +113,21 @@ class Cramer(_NormMetric):
         in_first, in_second = difference.to_heights(gap_slopes(gaps, lengths, self.p, distances))
         in_weights = _levels_to_weights(in_first[:, 1:], in_second[:, 1:])
         return LineGradients(distances, in_values, in_weights)
+
+    def kernel_sums(
+        self, sources: Floats, weights: Floats, targets: Floats, *, slopes: bool
+    ) -> Floats:
+        """Return the sums of the kernel of p = 2, as `L2.kernel_sums` does."""
+        if self.smoother is not None:
+            smoothed = L2(self.smoother, "cumulative")
+            return smoothed.kernel_sums(sources, weights, targets, slopes=slopes)
+        # Any cell is exact. One that spans the middle half keeps the digits of the bulk.
+        quarter = sources.shape[1] // 4
+        spans = sources[:, -1 - quarter] - sources[:, quarter]
+        largest = max(np.abs(lines[:, [0, -1]]).max() for lines in (sources, targets))
+        cell = 2.0 ** math.frexp(max(spans.min(), 1e-15 * largest))[1]
+        curve = half_distance().scaled(cell, cell)
+        return window_sums(curve, sources, weights, targets, slopes=slopes)
 
 
 def _one_to_one(first: Lines, second: Lines) -> bool:

@@ -1,6 +1,7 @@
 """Radial kernels F(r), each with the function f on the line for which F(r) = E f(r u)."""
 
 from slicewise.kernels.base import Kernel
+from slicewise.kernels.cramer_wold import CramerWold, SmoothedCumulative
 from slicewise.kernels.gaussian import Gaussian
 from slicewise.kernels.logarithmic import Logarithmic, ThinPlate
 from slicewise.kernels.matern import Laplace, Matern
@@ -9,9 +10,11 @@ from slicewise.kernels.nonradial import NonRadialKernel
 from slicewise.kernels.quadric import InverseMultiquadric, Multiquadric, RationalQuadratic
 from slicewise.kernels.radial import FittedRadial, Radial
 from slicewise.kernels.riesz import Energy, Riesz
+from slicewise.kernels.smoothers import Smoothstep
 
 __all__ = [
     "KERNELS",
+    "CramerWold",
     "Energy",
     "FittedRadial",
     "Gaussian",
@@ -25,6 +28,8 @@ __all__ = [
     "Radial",
     "RationalQuadratic",
     "Riesz",
+    "SmoothedCumulative",
+    "Smoothstep",
     "ThinPlate",
     "as_kernel",
 ]

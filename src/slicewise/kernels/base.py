@@ -35,7 +35,7 @@ class Kernel(ABC):
 
     @property
     def positive_definite(self) -> bool:
-        """Whether F is known to be positive definite in every dimension."""
+        """Whether F is known to be positive definite, whatever the points' dimension."""
         return False
 
     @property
@@ -119,7 +119,7 @@ class Kernel(ABC):
         """Return F′(r)/r in that form. Times y − x, it is the gradient in y."""
 
     def spectral_density(self, rho: ArrayLike, dim: int) -> Floats:
-        """Return the density of the length ρ of a frequency, for which f(t) = E cos(ρt)."""
+        """Return the density of the length ρ of a frequency, for which f(t) = F(0) E cos(ρt)."""
         spectrum, unit = self._spectrum(check_count("dim", dim)), self._unit
         return _in_blocks(lambda lengths: unit * spectrum.density(unit * lengths), rho)
 

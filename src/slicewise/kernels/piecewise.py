@@ -8,6 +8,7 @@ cell act through their moments Σ w vʳ.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +67,19 @@ def piecewise(
             places = np.array(knots, np.intp)
             edge, beyond = function(reach * np.array([[-1.0, 1.0], [-2.0, 2.0]]))
             far = np.column_stack([2 * edge - beyond, (beyond - edge) / cells])
+            # A slope that is only rounding would grow without bound over long gaps.
+            far[np.abs(far) < FIT_ERROR * size] = 0
             jumps = above - near[places + cells]
             return Piecewise(Expansions(near, jumps, places, far, kink * cell), cell)
     raise InputError("the smoother is too rough to be summed accurately")
+
+
+@cache
+def half_distance() -> Piecewise:
+    """Return −|gap| / 2. It is the same function at every scale: pass one to `scaled` twice."""
+    above = _in_both_offsets(np.eye(TERMS)[1] / -2)[None]
+    far = np.array([[0.0, -0.5], [0.0, -0.5]])
+    return Piecewise(Expansions(-above, 2 * above, np.zeros(1, np.intp), far, -0.5), 1.0)
 
 
 def _fit(

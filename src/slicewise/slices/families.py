@@ -70,7 +70,8 @@ class SliceFamily(ABC):
         """Return the parameters of all slices, one a row."""
         size = self.parameter_count(dim)
         if self.random:
-            return directions(self.count, size, rule=self.directions, rng=rng)
+            lines = directions(self.count, size, rule=self.directions, rng=rng)
+            return lines if self.linear_in_parameters else either_way(lines, rng)
         rows: Floats = np.asarray(self.directions)
         if rows.shape[1] != size:
             raise InputError(
@@ -90,6 +91,12 @@ class SliceFamily(ABC):
     @abstractmethod
     def pull_back_to_parameters(self, points: Floats, parameters: Floats, slopes: Floats) -> Floats:
         """Return Σ_points slopes · ∂g/∂θ, with shape (p, size)."""
+
+
+def either_way(lines: Floats, rng: np.random.Generator) -> Floats:
+    """Give each row a random sign. A rule takes θ and −θ for one slice, and may favour one side."""
+    signed: Floats = lines * rng.choice([-1.0, 1.0], (len(lines), 1))
+    return signed
 
 
 def _given_rows(value: UserArray) -> Floats:

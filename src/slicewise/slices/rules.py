@@ -77,6 +77,13 @@ _RULES: dict[str, Callable[[int, int, np.random.Generator], Floats]] = {
 RULES = tuple(_RULES)
 
 
+def is_tight(count: int, dim: int, rule: str) -> bool:
+    """Whether a rule's mean of any quadratic is its mean on the sphere."""
+    if rule == "orthogonal":
+        return count % dim == 0
+    return count >= dim and rule in ("auto", "distance", "design")
+
+
 def _checked(count: int, dim: int, rng: Seed) -> tuple[int, int, np.random.Generator]:
     dim, count = check_count("dim", dim), check_count("count", count)
     check_count("count × dim", count * dim, most=MAX_ENTRIES)

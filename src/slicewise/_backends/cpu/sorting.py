@@ -1,7 +1,8 @@
 """Sorting each row of an array, with or without the order.
 
-NumPy's sort is vectorised and its argsort is three times slower. So the order comes from sorting
-integers that hold a rounded value above a row number, and then mending what the rounding mixed.
+NumPy's sort takes N log N steps, and its argsort is three times slower again. Here two counting
+passes order the values by a key of a few more bits than their number needs, and insertion mends
+the few that share a key. Lines on which too many do are left to NumPy.
 """
 
 from typing import Any, TypeAlias
@@ -9,48 +10,96 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.cpu.compiler import compiled
-from slicewise._core.types import Floats
+from slicewise._backends.cpu.compiler import compiled, subroutine
+from slicewise._core.types import Floats, Indices
 
 Order: TypeAlias = NDArray[np.uint32]
 
-# Up to this many values a 32-bit key leaves enough bits to tell most of them apart.
-NARROW_KEY_COUNT = 8192
+# There are about 2 to this power keys for each value.
+SPARE_BITS = 5
+# Half a key and a value's place share 32 bits, which leaves too few keys for more values than this.
+MOST_COUNTED = 2**21
+# Without the order, NumPy is as quick on fewer values than this.
+FEWEST_COUNTED = 200
 # Beyond this many moves a value, mending costs more than sorting again.
 MOST_MOVES = 4
+# The values from which the middle and the width of a line are guessed.
+SAMPLE = 16
 
 
-@compiled
-def _pack(values: Any, ends: Any, levels: float, row_bits: int, keys: Any) -> None:
-    for line in range(values.shape[0]):
-        low, width = ends[0, line], ends[1, line] - ends[0, line]
-        scale = levels / width if width > 1e-280 else 0.0
-        for i in range(values.shape[1]):
-            keys[line, i] = (np.int64((values[line, i] - low) * scale) << row_bits) + i
+@subroutine
+def _find_keys(values: Any, centre: float, width: float, bits: int, keys: Any) -> None:
+    """Squeeze the line into the keys' range, so that neither tails nor outliers crowd the bulk."""
+    last = (1 << 2 * bits) - 1
+    half = 0.5 * last
+    for i in range(len(values)):
+        offset = values[i] - centre
+        # Keys are used as indices, so not even a NaN may take one out of range.
+        keys[i] = np.int32(half + half * offset / (abs(offset) + width)) & last
 
 
-@compiled
-def _unpack(values: Any, keys: Any, row_bits: int, ordered: Any, order: Any) -> bool:
-    """Read the values in the keys' order, and finish by insertion. Give up if that is slow."""
-    count, mask = values.shape[1], (1 << row_bits) - 1
-    for line in range(values.shape[0]):
-        for i in range(count):
-            row = np.uint32(keys[line, i] & mask)
-            order[line, i], ordered[line, i] = row, values[line, row]
-        moves = MOST_MOVES * count
-        for i in range(1, count):
-            value = ordered[line, i]
-            if value < ordered[line, i - 1]:
-                row, place = order[line, i], i
-                while place > 0 and value < ordered[line, place - 1]:
-                    ordered[line, place] = ordered[line, place - 1]
-                    order[line, place] = order[line, place - 1]
-                    place -= 1
-                ordered[line, place], order[line, place] = value, row
-                moves -= i - place
-                if moves < 0:
-                    return False
+@subroutine
+def _order_by_keys(keys: Any, bits: int, starts: Any, halfway: Any, order: Any) -> None:
+    one, shift, mask = np.uint32(1), np.uint32(bits), np.uint32((1 << bits) - 1)
+    low, high = starts[0], starts[1]
+    for digit in range(len(low)):
+        low[digit] = high[digit] = 0
+    for i in range(len(keys)):
+        key = keys[i]
+        low[key & mask] += one
+        high[key >> shift] += one
+    below = above = np.uint32(0)
+    for digit in range(len(low)):
+        low[digit], below = below, below + low[digit]
+        high[digit], above = above, above + high[digit]
+    for i in range(len(keys)):
+        key = keys[i]
+        place = low[key & mask]
+        low[key & mask] = place + one
+        halfway[place] = (np.uint32(i) << shift) | (key >> shift)
+    for i in range(len(keys)):
+        entry = halfway[i]
+        place = high[entry & mask]
+        high[entry & mask] = place + one
+        order[place] = entry >> shift
+
+
+@subroutine
+def _mend(ordered: Any, order: Any) -> bool:
+    """Sort by insertion. Give up if that is slow."""
+    moves, one = MOST_MOVES * len(order), np.uint64(1)
+    largest = ordered[0]
+    for i in range(len(order)):
+        value = ordered[i]
+        if value >= largest:
+            largest = value
+            continue
+        row, place = order[i], np.uint64(i)
+        while place > 0 and value < ordered[place - one]:
+            ordered[place], order[place] = ordered[place - one], order[place - one]
+            place -= one
+            moves -= 1
+        ordered[place], order[place] = value, row
+        if moves < 0:
+            return False
     return True
+
+
+@compiled
+def _sort_lines(values: Any, sample: Any, bits: int, scratch: Any, out: Any) -> None:
+    keys, halfway, starts = scratch
+    all_ordered, all_orders, done = out
+    last = sample.shape[1] - 1
+    for line in range(len(values)):
+        source, ordered, order = values[line], all_ordered[line], all_orders[line]
+        width = sample[line, last - last // 4] - sample[line, last // 4]
+        if width == 0:
+            width = sample[line, last] - sample[line, 0] + 1e-300
+        _find_keys(source, sample[line, last // 2], width, bits, keys)
+        _order_by_keys(keys, bits, starts, halfway, order)
+        for i in range(len(order)):
+            ordered[i] = source[order[i]]
+        done[line] = _mend(ordered, order)
 
 
 @compiled
@@ -60,24 +109,37 @@ def _scatter(ordered: Any, order: Any, out: Any) -> None:
             out[line, order[line, i]] = ordered[line, i]
 
 
-def sort_in_place(values: Floats) -> None:
-    values.sort()
+def _counted(values: Floats) -> tuple[Floats, Order, Indices]:
+    """Return the sorted values, their order, and the lines on which both are still to be found."""
+    count = values.shape[1]
+    ordered, order = np.empty(values.shape), np.empty(values.shape, np.uint32)
+    done = np.zeros(len(values), np.bool_)
+    if count <= MOST_COUNTED:
+        place_bits = (count - 1).bit_length()
+        bits = min((place_bits + SPARE_BITS + 1) // 2, 32 - place_bits)
+        scratch = *np.empty((2, count), np.uint32), np.empty((2, 2**bits), np.uint32)
+        sample = np.sort(values[:, :: count // SAMPLE + 1])
+        _sort_lines(np.ascontiguousarray(values), sample, bits, scratch, (ordered, order, done))
+    return ordered, order, np.flatnonzero(~done)
 
 
 def sort_with_order(values: Floats) -> tuple[Floats, Order]:
     """Return finite (lines, count) values sorted on each line, and where each came from."""
-    count = values.shape[1]
-    row_bits = (count - 1).bit_length()
-    ends = np.stack([values.min(axis=1), values.max(axis=1)])
-    ordered, order = np.empty(values.shape), np.empty(values.shape, np.uint32)
-    for key_type, key_bits in [(np.uint32, 32), (np.int64, 62)][count > NARROW_KEY_COUNT :]:
-        keys = np.empty(values.shape, key_type)
-        _pack(values, ends, 0.999 * 2.0 ** (key_bits - row_bits), row_bits, keys)
-        keys.sort()
-        if _unpack(values, keys, row_bits, ordered, order):
-            return ordered, order
-    order[:] = values.argsort()
-    return np.take_along_axis(values, order, axis=1), order
+    ordered, order, left = _counted(values)
+    for line in left:
+        order[line] = places = values[line].argsort()
+        ordered[line] = values[line].take(places)
+    return ordered, order
+
+
+def sort_values(values: Floats) -> Floats:
+    """Return finite (lines, count) values sorted on each line. They may be overwritten."""
+    if not FEWEST_COUNTED <= values.shape[1] <= MOST_COUNTED:
+        values.sort()
+        return values
+    ordered, _, left = _counted(values)
+    ordered[left] = np.sort(values[left])
+    return ordered
 
 
 def unsort(ordered: Floats, order: Order, out: Floats) -> None:
