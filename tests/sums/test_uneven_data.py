@@ -1,0 +1,117 @@
+"""Data on which a few targets err far more than the rest, so that random probes miss them."""
+
+import numpy as np
+import pytest
+
+import slicewise as sw
+from tests import brute_force
+from tests.sums.samples import normal
+
+COUNT = 14_000
+
+
+def student(dim, rng):
+    return rng.standard_t(2, (COUNT, dim))
+
+
+def lognormal(dim, rng):
+    return rng.lognormal(size=(COUNT, dim))
+
+
+def _unequal_groups(groups, rng):
+    shares = 1 / np.arange(1, groups + 1) ** 2
+    return rng.choice(groups, COUNT, p=shares / shares.sum())
+
+
+def clusters(dim, rng):
+    """Thirty clusters, from most of the points to a dozen, and of widths 0.01 to 1."""
+    group = _unequal_groups(30, rng)
+    widths, centres = 10 ** rng.uniform(-2, 0, (30, 1)), rng.standard_normal((30, dim))
+    return centres[group] + widths[group] * rng.standard_normal((COUNT, dim))
+
+
+def categories(dim, rng):
+    return np.eye(dim)[_unequal_groups(dim, rng)] + 0.02 * rng.standard_normal((COUNT, dim))
+
+
+def mixed_units(dim, rng):
+    return rng.standard_normal((COUNT, dim)) * np.geomspace(1e-3, 1e5, dim)
+
+
+def rare_cluster(dim, rng):
+    x = rng.standard_normal((COUNT, dim))
+    x[-20:] = 4 + 0.1 * x[-20:]
+    return x
+
+
+def repeated_row(dim, rng):
+    x = rng.standard_normal((COUNT, dim))
+    x[: COUNT // 100] = x[0]
+    return x
+
+
+def sorted_curve(dim, rng):
+    times = np.sort(rng.random(COUNT))
+    waves = np.sin(np.outer(times, 9 * rng.standard_normal(dim)) + np.arange(dim))
+    return waves + 0.01 * rng.standard_normal((COUNT, dim))
+
+
+def uneven_weights(x, rng):
+    heavy, sparse = np.ones(COUNT), np.zeros(COUNT)
+    heavy[rng.choice(COUNT, 3)] = COUNT
+    sparse[rng.choice(COUNT, 20)] = 1
+    return {
+        "unit": np.ones(COUNT),
+        "signed": rng.standard_normal(COUNT),
+        "three heavy": heavy,
+        "lognormal": rng.lognormal(0, 3, COUNT),
+        "twenty non-zero": sparse,
+        "one class": 1.0 * (x[:, 0] > np.quantile(x[:, 0], 0.9)),
+        "two classes": np.sign(x[:, 0] - np.median(x[:, 0])),
+    }
+
+
+CASES = [
+    (student, 30, sw.RationalQuadratic(1.0), 1, 1e-3),
+    (student, 3, sw.ThinPlate(), 30, 1e-2),
+    (student, 2, sw.Laplace(), 1, 1e-3),
+    (lognormal, 5, sw.InverseMultiquadric(), 3, 1e-3),
+    (clusters, 16, sw.Gaussian(), 0.3, 1e-3),
+    (clusters, 8, sw.RationalQuadratic(1.0), 1, 1e-4),
+    (categories, 16, sw.ThinPlate(), 30, 1e-3),
+    (categories, 8, sw.Multiquadric(), 0.1, 1e-2),
+    (mixed_units, 8, sw.Gaussian(), 0.3, 1e-4),
+    (rare_cluster, 5, sw.Gaussian(), 1, 1e-3),
+    (repeated_row, 5, sw.Laplace(), 1, 1e-2),
+    (repeated_row, 2, sw.Logarithmic(), 1, 1e-3),
+    (sorted_curve, 8, sw.Matern(1.5), 0.3, 1e-3),
+]
+
+
+@pytest.mark.parametrize(
+    ("draw", "dim", "family", "bandwidth", "tol"),
+    CASES,
+    ids=[f"{draw.__name__}-{dim}-{type(family).__name__}" for draw, dim, family, *_ in CASES],
+)
+def test_every_entry_meets_the_contract(draw, dim, family, bandwidth, tol):
+    rng = np.random.default_rng(0)
+    x = draw(dim, rng).astype(np.float32)
+    kernel = family.with_scale(bandwidth * brute_force.median_distance(x))
+    weights = uneven_weights(x, rng)
+    truths = brute_force.reference(kernel, x, None, np.column_stack(list(weights.values())))
+    broken, methods = {}, set()
+    for (name, w), truth in zip(weights.items(), truths.T, strict=True):
+        sums, report = sw.kernel_sum_with_report(x, None, w, kernel=kernel, tol=tol, rng=0)
+        positive = brute_force.nonnegative_columns(kernel, w)
+        shares = brute_force.contract_shares(sums, truth, tol, positive)
+        broken |= {(name, clause): share for clause, share in shares.items() if not share <= 1}
+        methods.add(report.method)
+    assert not broken
+    assert methods != {"exact"}
+
+
+@pytest.mark.parametrize("dim", [2, 5])
+def test_a_few_targets_in_the_far_tail_keep_their_tiny_sums(dim):
+    x, y = normal(8000, dim), normal(8000, dim, seed=1)
+    y[::1000] += np.linspace(5, 30, 8)[:, None]
+    assert brute_force.checked_sum(x, y, tol=1e-2).method != "exact"
