@@ -13,12 +13,11 @@ TOLERANCES = (1e-2, 1e-3, 1e-4)
 DIMENSIONS = (1, 2, 3, 16, 50, 784)
 
 
-def points(dim):
-    if dim <= 3:
-        return normal(LARGE, dim)
+def points(dim, factor=1):
+    count = factor * {50: 8000, 784: 3500}.get(dim, LARGE)
     if dim == 16:
-        return letters()[:LARGE]
-    return sheet(8000 if dim == 50 else 3500, dim)
+        return letters()[:count]
+    return normal(count, dim) if dim <= 3 else sheet(count, dim)
 
 
 # Half of the table: each kernel meets three dimensions, and each tolerance in one of them.
@@ -28,13 +27,14 @@ SWEEP = [
     for column, dim in enumerate(DIMENSIONS)
     if (row + column) % 2 == 0
 ]
-# Sorting is exact and faster than any grid, and the others need more points to pay.
+# Sorting is exact and faster than any grid.
 MAY_BE_EXACT = {("energy", 1)}
 
 
 @pytest.mark.parametrize(("name", "dim", "tol"), SWEEP)
 def test_every_kernel(name, dim, tol):
-    x = points(dim)
+    # The exact near field of a singular kernel takes more points to pay for.
+    x = points(dim, 2 if KERNELS[name].singular and dim >= 3 else 1)
     weights = np.column_stack([np.ones(len(x)), normal(len(x), seed=1)])
     kernel = KERNELS[name].with_scale(brute_force.median_distance(x))
     truth, methods = reference(kernel, x, None, weights), set()

@@ -91,7 +91,7 @@ def test_no_method_writes_to_its_inputs(method):
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_columns_of_frames_are_matched_by_name(library, count, call):
     frame = pytest.importorskip(library).DataFrame
-    x, y, weights = normal(count, 2) * [1, 3], normal(count, 2, seed=1) + [0, 2], np.ones(count)
+    x, y, weights = normal(count, 2) * [1, 3], normal(count, 2, seed=1) * [2, 1], np.ones(count)
     named_x, named_y = frame({"a": x[:, 0], "b": x[:, 1]}), frame({"b": y[:, 1], "a": y[:, 0]})
     assert_array_equal(call(named_x, named_y, weights), call(x, y, weights))
 

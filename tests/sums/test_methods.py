@@ -114,7 +114,7 @@ def test_fourier_meets_the_tolerance(name, dim, tol):
 
 
 def test_fourier_refuses_four_dimensions():
-    with pytest.raises(sw.InputError, match="at most 3 dimensions.* have 4"):
+    with pytest.raises(sw.InputError, match=r"at most 3 dimensions.* have 4"):
         sw.kernel_sum(normal(10, 4), method="fourier")
 
 

@@ -21,8 +21,8 @@ SCALED_KERNELS = st.builds(
 
 
 @st.composite
-def problems(draw, dims=st.integers(1, 9)):
-    dim, sources, targets = draw(dims), draw(st.integers(1, 60)), draw(st.integers(1, 20))
+def problems(draw, largest_dim=9):
+    dim, sources, targets = (draw(st.integers(1, most)) for most in (largest_dim, 60, 20))
     shapes = (sources, dim), (targets, dim), (sources, draw(st.integers(1, 3)))
     return tuple(draw(arrays(np.float64, shape, elements=NUMBERS)) for shape in shapes)
 
@@ -60,7 +60,7 @@ def test_units_do_not_matter(problem, length_exponent, weight_exponent):
 
 
 @settings(max_examples=40)
-@given(problems(st.integers(1, 2)), st.sampled_from(list(APPROXIMATIONS.values())), SEEDS)
+@given(problems(largest_dim=2), st.sampled_from(list(APPROXIMATIONS.values())), SEEDS)
 def test_every_approximation_has_a_true_transpose(problem, method, seed):
     x, y, weights = problem
     op = sw.KernelOperator(x, y, kernel=sw.Laplace(5.0), method=method, rng=seed)
