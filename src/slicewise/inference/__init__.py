@@ -1,0 +1,1 @@
+"""Permutation tests: whether two samples differ, by how much, and where."""

@@ -1,0 +1,116 @@
+"""Deals the rows of two samples into bins, which a test permutes in place of rows.
+
+Bins of equally many rows, drawn at random, are as exchangeable as the rows are. So the level is
+exact, and a resample costs the same for any number of rows (Domingo-Enrich, Dwivedi and Mackey,
+"Cheap Permutation Testing").
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._core.errors import InputError, check_count
+from slicewise._core.types import Floats, Indices, UserArray
+
+# More bins than this gain almost no power. Unequal samples need more, since the smaller one must
+# still fill a good number.
+USUAL_BINS = 128
+FEWEST_BINS_A_SAMPLE = 32
+MOST_BINS = 512
+LEFT_OVER = -1
+
+Blocks: TypeAlias = int | tuple[UserArray, UserArray] | None
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedSample:
+    """Points with a bin for each. Bin number `count` holds the rows that no resample moves."""
+
+    points: Floats
+    bins: Indices
+    count: int
+
+    def without_left_overs(self) -> "BinnedSample":
+        kept = self.bins < self.count
+        return BinnedSample(self.points[kept], self.bins[kept], self.count)
+
+
+def label_codes(name: str, labels: UserArray, rows: int) -> tuple[NDArray[Any], Indices]:
+    """Return the distinct labels in order, and each row's place among them."""
+    array = np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels)
+    if array.shape != (rows,):
+        raise InputError(
+            f"{name} must have one label for each of the {rows} rows, but has shape {array.shape}"
+        )
+    try:
+        distinct, codes = np.unique(array, return_inverse=True)
+    except TypeError:
+        raise InputError(f"{name} has missing labels, or labels of mixed types") from None
+    if any(label is None or label != label for label in distinct[-1:]):
+        raise InputError(f"{name} has a missing label at row {codes.argmax()} (rows count from 0)")
+    return distinct, codes
+
+
+def runs(length: object, rows: int, sample: str) -> Indices:
+    """Number the whole runs of consecutive rows. A shorter last run is left over."""
+    length = check_count("blocks", length)
+    if length > rows:
+        raise InputError(f"blocks is {length:,}, but {sample} has only {rows:,} rows")
+    units = np.arange(rows) // length
+    units[rows - rows % length :] = LEFT_OVER
+    return units
+
+
+def as_units(blocks: Blocks, x_rows: int, y_rows: int) -> tuple[Indices, Indices]:
+    """Number, in each sample, the sets of rows that must stay together."""
+    if not isinstance(blocks, tuple | list):
+        if np.ndim(blocks):
+            raise InputError("blocks must be a run length, or a pair (x's labels, y's labels)")
+        length = 1 if blocks is None else blocks
+        return runs(length, x_rows, "x"), runs(length, y_rows, "y")
+    if len(blocks) != 2:
+        raise InputError(
+            f"blocks must be a pair (x's labels, y's labels), but has {len(blocks)} entries"
+        )
+    x_labels, y_labels = blocks
+    return label_codes("blocks[0]", x_labels, x_rows)[1], label_codes(
+        "blocks[1]", y_labels, y_rows
+    )[1]
+
+
+def into_bins(
+    x: Floats, y: Floats, units: tuple[Indices, Indices], rng: np.random.Generator
+) -> tuple[BinnedSample, BinnedSample]:
+    """Give every bin of both samples the same number of units, chosen at random."""
+    totals = [int(own.max()) + 1 for own in units]
+    fewer = min(totals)
+    size = max(1, fewer // max(FEWEST_BINS_A_SAMPLE, USUAL_BINS * fewer // sum(totals)))
+
+    def dealt(points: Floats, own: Indices, total: int) -> BinnedSample:
+        count = min(total // size, MOST_BINS - fewer // size)
+        # The entry past the last unit is the one that LEFT_OVER picks.
+        bins = np.append(np.minimum(rng.permutation(total) // size, count), count)
+        return BinnedSample(points, bins[own], count)
+
+    return dealt(x, units[0], totals[0]), dealt(y, units[1], totals[1])
+
+
+def pooled_subsample(x: Floats, y: Floats, most: int, rng: np.random.Generator) -> Floats:
+    """Draw rows in random order, blind to the sample that they are in."""
+    total = len(x) + len(y)
+    rows = rng.choice(total, min(total, most), replace=False)
+    in_x = rows < len(x)
+    sample = np.empty((len(rows), x.shape[1]), x.dtype)
+    sample[in_x], sample[~in_x] = x[rows[in_x]], y[rows[~in_x] - len(x)]
+    return sample
+
+
+def pooled(x: BinnedSample, y: BinnedSample, rng: np.random.Generator) -> tuple[Floats, Indices]:
+    """Return all rows in random order, and their bins: x's, y's, then each one's left-overs."""
+    movable = x.count + y.count
+    x_bins = np.where(x.bins < x.count, x.bins, movable)
+    y_bins = np.where(y.bins < y.count, y.bins + x.count, movable + 1)
+    order = rng.permutation(len(x_bins) + len(y_bins))
+    return np.concatenate([x.points, y.points])[order], np.concatenate([x_bins, y_bins])[order]

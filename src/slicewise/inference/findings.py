@@ -1,0 +1,98 @@
+"""Runs the default test on two summaries, and says which columns changed and by how much."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._core.threads import run_jobs
+from slicewise._core.types import Floats, Indices
+from slicewise.inference.columns import moved_shares
+from slicewise.inference.progress import SILENT, Progress
+from slicewise.inference.scores import BALANCED_LEVEL, Scores
+from slicewise.inference.splits import Splits
+from slicewise.inference.summary import Summary
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    """What a test found in one column.
+
+    Attributes:
+        name: The column's name, or its number if it has none.
+        statistic: Its score, on the scale of the default test's statistic.
+        pvalue: Adjusted for all columns, so the level bounds the chance of any false alarm.
+        effect_size: The share of rows that would have to change, from 0 to 1: the largest gap
+            between the samples' shares of rows in one range of values, or one set of categories.
+    """
+
+    name: Hashable
+    statistic: float
+    pvalue: float
+    effect_size: float
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The default test's outcome, as far as it needs no second look at the rows."""
+
+    statistic: float
+    pvalue: float
+    null_distribution: Floats
+    columns: tuple[ColumnChange, ...]
+    # The features that show the change, and the largest effect among the columns that do.
+    features: NDArray[np.bool_]
+    column_effect: float
+
+
+def _resampled(
+    scores: Scores, splits: Splits, observed: Floats, progress: Progress
+) -> tuple[Floats, Indices]:
+    """Return each resample's largest score, and how many resamples outdo each column.
+
+    This is Westfall and Young's step-down: a column competes with the weaker columns, and with the
+    joint tests, so that no column is called changed unless the samples are.
+    """
+    order = np.argsort(observed, kind="stable")
+    null, as_large = np.empty(splits.count), np.zeros(len(order), np.intp)
+
+    def work(batch: slice) -> tuple[Floats, Indices]:
+        joint, columns = scores.of_columns(splits.masks(batch))
+        rivals = np.maximum(np.maximum.accumulate(columns[:, order], axis=1), joint[:, None])
+        return rivals[:, -1], (rivals >= observed[order] - scores.rounding).sum(axis=0)
+
+    def collect(batch: slice, found: tuple[Floats, Indices]) -> None:
+        null[batch] = found[0]
+        as_large[order] += found[1]
+        progress(batch.stop / splits.count)
+
+    run_jobs(work, splits.batches, collect)
+    as_large[order[::-1]] = np.maximum.accumulate(as_large[order[::-1]])
+    return null, as_large
+
+
+def find(
+    scores: Scores, x: Summary, y: Summary, splits: Splits, progress: Progress = SILENT
+) -> Findings:
+    plan, tests = scores.plan, scores.of_tests(splits.observed)[0]
+    statistic, observed = float(tests.max()), scores.of_columns(splits.observed)[1][0]
+    null, as_large = _resampled(scores, splits, observed, progress)
+
+    totals = (summary.counts.sum(axis=0, dtype=np.float64) for summary in (x, y))
+    effects = moved_shares(plan.columns, plan.categories, *totals)
+    columns = tuple(
+        ColumnChange(
+            plan.columns.names[k],
+            float(observed[k]),
+            splits.pvalue(int(as_large[k])),
+            float(effects[k]),
+        )
+        for k in np.lexsort((-effects, as_large))
+    )
+    significant = float(np.quantile(null, 1 - BALANCED_LEVEL))
+    features, changed = scores.telling(tests, min(statistic, significant))
+    pvalue = splits.pvalue(int((null >= statistic - scores.rounding).sum()))
+    return Findings(
+        statistic, pvalue, null, columns, features, float(effects[changed].max(initial=0))
+    )

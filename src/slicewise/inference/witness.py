@@ -1,0 +1,133 @@
+"""The witness function, which says where two samples differ, and how well it tells them apart."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._backends.cpu.binning import find_cells
+from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._core.errors import InputError, check_count
+from slicewise._core.inputs import _column_names, _column_order, _points, result_type
+from slicewise._core.threads import blocks, map_jobs
+from slicewise._core.types import Floats, Indices, UserArray
+from slicewise.inference.bins import BinnedSample
+from slicewise.inference.scores import Scores
+from slicewise.inference.splits import observed_split
+from slicewise.inference.summary import Plan
+
+ROWS_PER_JOB = 4096
+# The overall effect is measured on at most this many rows of each sample.
+HELD_OUT_ROWS = 2**18
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Witness:
+    """A function that is positive where x is denser, and negative where y is.
+
+    With φ the features of the tests that found a change, and Σ their pooled covariance,
+    f(z) = (mean φ(x) − mean φ(y))ᵀ Σ⁻¹ (φ(z) − the middle of the two means), summed over those
+    tests. For samples of one size, each term estimates 2 (p − q) / (p + q) from the densities.
+    It holds no rows of the samples.
+    """
+
+    _plan: Plan
+    _cell_values: Floats
+    _landmark_weights: list[Floats]
+    _offset: float
+    _names: Sequence[Hashable] | None = None
+
+    @classmethod
+    def fit(
+        cls, scores: Scores, features: NDArray[np.bool_], bins: NDArray[np.bool_] | bool = True
+    ) -> "Witness":
+        """Return the witness of the marked features, from the marked bins."""
+        in_x = observed_split(scores.x_bins, scores.y_bins)[0]
+        x_mean, y_mean = (
+            side @ scores.features / (side @ scores.rows) for side in (in_x & bins, ~in_x & bins)
+        )
+        weights = (x_mean - y_mean) * features
+        return cls(scores.plan, *scores.unwhitened(weights), float(weights @ (x_mean + y_mean)) / 2)
+
+    def named(self, names: Sequence[Hashable] | None) -> "Witness":
+        """Return the witness that matches a data frame's columns to these names."""
+        return replace(self, _names=names)
+
+    def _values(self, points: Floats) -> Floats:
+        plan, used = self._plan, np.flatnonzero(self._cell_values.any(axis=1))
+        edges, table = plan.edges[used], self._cell_values[used]
+        starts = np.arange(len(used)) * table.shape[1]
+
+        def work(rows: slice) -> Floats:
+            cells = find_cells(points[rows, used], edges)
+            values: Floats = table.take(cells + starts).sum(axis=1) - self._offset
+            for level, weights in zip(plan.levels, self._landmark_weights, strict=True):
+                if weights.any():
+                    scaled = plan.scaling(points[rows])
+                    values += pair_sums(level.formula, level.landmarks, scaled, weights[:, None])[
+                        :, 0
+                    ]
+            return values
+
+        return np.concatenate(map_jobs(work, blocks(len(points), ROWS_PER_JOB)))
+
+    def _checked(self, name: str, points: UserArray) -> Floats:
+        array, dim = _points(name, points)[0], len(self._plan.edges)
+        if array.shape[1] != dim:
+            raise InputError(f"{name} has {array.shape[1]} dimensions but the samples have {dim}")
+        try:
+            order = _column_order(SimpleNamespace(columns=self._names), points)
+        except InputError:
+            raise InputError(
+                f"{name} has the columns {_column_names(points)} but the samples have {self._names}"
+            ) from None
+        return array if order is None else array.take(order, axis=1)
+
+    def __call__(self, points: UserArray) -> UserArray:
+        """Return the witness at (M, d) points, in their array library and float type."""
+        array = self._checked("points", points)
+        return result_type(array.dtype, points=points).convert(self._values(array))
+
+    def extreme_rows(
+        self, x: UserArray, y: UserArray, *, count: int = 10
+    ) -> tuple[Indices, Indices]:
+        """Return the rows of x that are least like y, and those of y least like x, in that order."""
+        count = check_count("count", count)
+        x_values, y_values = (
+            self._values(self._checked("x", x)),
+            self._values(self._checked("y", y)),
+        )
+        return _lowest(-x_values, count), _lowest(y_values, count)
+
+
+def _lowest(values: Floats, count: int) -> Indices:
+    last = min(count, len(values)) - 1
+    rows = np.flatnonzero(values <= np.partition(values, last)[last])
+    return rows[np.argsort(values[rows], kind="stable")[:count]]
+
+
+def held_out_share(
+    scores: Scores, features: NDArray[np.bool_], x: BinnedSample, y: BinnedSample
+) -> float:
+    """Return the largest gap between the samples' shares of rows above a level of the witness.
+
+    A witness flatters the rows that it was fitted to, so the odd bins are judged by that of the
+    even bins, and the even by that of the odd.
+    """
+    if min(x.count, y.count) < 2:
+        return 0.0
+    halves = np.concatenate([np.arange(x.count), np.arange(y.count)]) % 2
+    witnesses = [Witness.fit(scores, features, halves != half) for half in (0, 1)]
+
+    def ordered_values(sample: BinnedSample) -> Floats:
+        bins = max(2, (sample.count + 1) * HELD_OUT_ROWS // len(sample.points))
+        rows = np.flatnonzero(sample.bins < bins)
+        odd = sample.bins[rows] % 2 == 1
+        parts = zip(witnesses, (rows[~odd], rows[odd]), strict=True)
+        return np.sort(np.concatenate([own._values(sample.points[part]) for own, part in parts]))
+
+    x_values, y_values = ordered_values(x), ordered_values(y)
+    x_below = np.searchsorted(x_values, y_values, side="right") / len(x_values)
+    return float((np.arange(1, len(y_values) + 1) / len(y_values) - x_below).max())
