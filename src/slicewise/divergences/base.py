@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
@@ -41,6 +42,15 @@ class Gradients:
     y: UserArray
     x_weights: UserArray = None
     y_weights: UserArray = None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The gradients that a caller needs. A divergence may give None for the others."""
+
+    x: bool = True
+    y: bool = True
+    weights: bool = False
 
 
 class Divergence(ABC):
@@ -108,13 +118,20 @@ class Divergence(ABC):
         values = np.empty(batch.shape)
         sums = {name: np.zeros(batch.shapes[name]) for name in names}
         for index, item, generator in _with_generators(batch, rng):
-            found = self._gradients(item.samples, generator, len(names) > 2)
+            found = self._gradients(item.samples, generator, Wanted(weights=len(names) > 2))
             values[index] = found.value
             for name in names:
                 total = sums[name][batch.place(name, index)]
                 total += _in_given_terms(name, getattr(found, name), item).reshape(total.shape)
         convert = item.result_type.convert
         return Gradients(convert(values), **{name: convert(sums[name]) for name in names})
+
+    def for_loop(self) -> Self:
+        """Return this divergence for the steps of one loop, which then need not plan anew.
+
+        Its results meet the same tolerance, but may depend on the calls before them.
+        """
+        return self
 
     # What a subclass gives, on NumPy arrays.
 
@@ -127,11 +144,11 @@ class Divergence(ABC):
         """Return the estimate for samples whose weights are all positive."""
 
     @abstractmethod
-    def _gradients(self, samples: Samples, rng: np.random.Generator, weights: bool) -> Gradients:
-        """Return the value and its gradients; with `weights`, in both samples' weights too.
+    def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
+        """Return the value and at least the wanted gradients.
 
-        Those are in the normalised weights, up to any added constant. Rows of zero weight are
-        still there, since the gradient in their weights is not zero.
+        Those in the weights are for normalised weights, up to any added constant. Rows of zero
+        weight are still there, since the gradient in their weights is not zero.
         """
 
 

@@ -1,6 +1,7 @@
 """What every approximate method offers."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -13,14 +14,19 @@ from slicewise.kernels.formula import Split
 Summary: TypeAlias = list[Floats]
 
 
+@dataclass
+class Signs:
+    """Hints at each target's error, which a method with landmarks fills in as it reads."""
+
+    nearest: Floats | None = None  # (M,) squared distances from the landmarks
+    doubt: Floats | None = None  # (M, C) changes of the sums when half the landmarks are left out
+
+
 class Field(Protocol):
     """The sums from one set of weighted sources, ready to be read at any targets."""
 
-    def __call__(self, y: Floats, gradient: bool = False, nearest: Floats | None = None) -> Floats:
-        """Return (M, C) sums or (M, C, d) gradients, in float64.
-
-        A method with landmarks lowers `nearest` to each target's squared distance from them.
-        """
+    def __call__(self, y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
+        """Return (M, C) sums or (M, C, d) gradients, in float64."""
 
 
 class Approximation(ABC):

@@ -4,6 +4,8 @@ Only the ratios matter. The planner reads no clock, so that one seed always give
 Work that runs on a single thread counts double.
 """
 
+import math
+
 from slicewise.kernels.formula import Shape
 
 # Below this many multiply-adds, a call's time is Python's, and float64 is free.
@@ -18,7 +20,10 @@ GRID_MEMORY = 2**27
 # The Python around one step of planning, and around its final check.
 STEP = 1.2e6
 CHECK = 2e6
-CHECK_PER_TARGET = 50.0
+CHECK_PER_TARGET = 100.0
+
+# The first landmarks and slices of a quadratic form, for each point.
+FIRST_FORM = 300.0
 
 ORDERING_PER_POINT = 160.0
 SORTING_PER_POINT = 120.0
@@ -40,10 +45,15 @@ _SHAPES = {
 }
 
 
-def pair(shape: Shape, dim: int, itemsize: int, columns: int) -> float:
+def pair(shape: Shape, dim: int, itemsize: int, columns: float) -> float:
     """One source against one target, exactly."""
     single = _TILE + _MULTIPLY_ADD * (max(dim, 8) + 1.5 * columns)
     return single + _SHAPES[shape] if itemsize == 4 else 2 * single + 4 * _SHAPES[shape]
+
+
+def reading_columns(columns: int, dim: int, gradient: bool) -> float:
+    """The number of columns whose sums cost as much as what is read at the targets."""
+    return columns * (2 + 0.75 * dim) if gradient else columns
 
 
 def all_pairs(pair_cost: float, sources: int, targets: int, symmetric: bool) -> float:
@@ -55,11 +65,21 @@ def slice_pass(dim: int, itemsize: int, columns: int) -> float:
     return 0.4 + 0.65 * columns + 1.15 * _MULTIPLY_ADD * dim * itemsize / 4
 
 
+def counting_pass(dim: int, itemsize: int) -> float:
+    """One point on one slice, put into its cell."""
+    return 0.6 + 1.15 * _MULTIPLY_ADD * dim * itemsize / 4
+
+
 def spline_pass(dim: int, order: int, columns: int) -> float:
     """One point on a grid of several dimensions, spread or read."""
-    return 15.0 * dim + 1.5 * columns * order ** (dim - 1)
+    return 15.0 * dim + 1.5 * columns * math.pow(order, dim - 1)
+
+
+def sampling(sources: int) -> float:
+    """Ordering the sources by their distance from the centre, and drawing from them."""
+    return 4 * STEP + SORTING_PER_POINT * sources
 
 
 def landmark_set_up(count: int, pair_cost: float) -> float:
     """Placing landmarks, and factorising their matrix."""
-    return 8 * count**2 * (pair_cost + 2.5) + 0.04 * count**3
+    return 8 * count**2 * (pair_cost + 2.5) + 0.045 * count**3

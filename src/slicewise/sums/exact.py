@@ -39,7 +39,7 @@ def sums_within(
     return near_sums(formula, sources, targets, weights, radius, gradient=gradient)
 
 
-def cost_within(problem: Problem, radius: float, columns: int) -> float:
+def cost_within(problem: Problem, radius: float, columns: float) -> float:
     pairs = near_share(*problem.cells, radius) * len(problem.x) * len(problem.y)
     return pairs * problem.pair_cost(columns) + ordering_cost(problem)
 
@@ -54,10 +54,12 @@ class ExactSums:
     """The cheapest exact way to do one problem."""
 
     problem: Problem
+    method = "exact"
 
-    def _dense_cost(self, columns: int) -> float:
+    def _dense_cost(self, columns: float, gradient: bool = False) -> float:
         x, y = self.problem.x, self.problem.y
-        return costs.all_pairs(self.problem.pair_cost(columns), len(x), len(y), y is x)
+        mirrored = y is x and not gradient
+        return costs.all_pairs(self.problem.pair_cost(columns), len(x), len(y), mirrored)
 
     @property
     def _sorting_cost(self) -> float:
@@ -91,14 +93,15 @@ class ExactSums:
     def _rounding(self) -> float:
         return float(np.finfo(self.problem.x.dtype).eps)
 
-    def cost(self, columns: int) -> float:
+    def cost(self, columns: int, gradient: bool = False) -> float:
+        read = costs.reading_columns(columns, self.problem.dim, gradient)
         if self.sorts:
             return self._sorting_cost
         if self._radius is None:
-            return self._dense_cost(columns)
-        return cost_within(self.problem, self._radius, columns)
+            return self._dense_cost(read, gradient)
+        return cost_within(self.problem, self._radius, read)
 
-    def rows_cost(self, count: int, columns: int) -> float:
+    def rows_cost(self, count: int, columns: float) -> float:
         return count * len(self.problem.x) * self.problem.pair_cost(columns)
 
     def __call__(

@@ -9,7 +9,7 @@ from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.slices import directions, sobol_uniforms
-from slicewise.sums.approximation import Approximation, Field, Summary
+from slicewise.sums.approximation import Approximation, Field, Signs, Summary
 
 SAMPLINGS = ("iid", "orthogonal", "sobol")
 LARGEST_COUNT = 2**17
@@ -45,6 +45,7 @@ def draw_frequencies(
 class Features(Approximation):
     frequencies: Floats
     centre: Floats
+    peak: float = 1.0  # F(0)
     method = "features"
     blur = 0.0
 
@@ -81,9 +82,9 @@ class Features(Approximation):
         return [total]
 
     def field(self, summary: Summary) -> Field:
-        cosines, sines = summary[0] / len(self.frequencies)
+        cosines, sines = summary[0] * (self.peak / len(self.frequencies))
 
-        def read(y: Floats, gradient: bool = False, nearest: Floats | None = None) -> Floats:
+        def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
             factors = np.stack([cosines, sines])
             if gradient:
                 factors = np.stack([sines, -cosines])[..., None] * self.frequencies[:, None]

@@ -14,7 +14,7 @@ from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import Shape, Split
 from slicewise.sums import costs
-from slicewise.sums.approximation import Approximation, Field, Summary, smooth_cap
+from slicewise.sums.approximation import Approximation, Field, Signs, Summary, smooth_cap
 from slicewise.sums.exact import ordering_cost
 from slicewise.sums.geometry import Core
 from slicewise.sums.problem import Problem
@@ -128,7 +128,7 @@ class FourierGrid(Approximation):
         grid = SplineGrid(columns, self.shape, self.order)
         grid.nodes[:] = self._convolved(summary[0])
 
-        def read(y: Floats, gradient: bool = False, nearest: Floats | None = None) -> Floats:
+        def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
             out = np.empty((len(y), columns, dim) if gradient else (len(y), columns))
 
             def work(part: slice) -> None:

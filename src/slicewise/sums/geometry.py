@@ -1,6 +1,6 @@
 """Where the points lie: typical distances, and the few that are far from the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
 from slicewise._core.inputs import on_both
-from slicewise._core.threads import blocks, map_jobs
+from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels.formula import DISTANCE
 
@@ -40,21 +40,33 @@ def _positive_median(distances: Floats) -> float:
     return float(apart[middle] if len(apart) % 2 else (apart[middle] + apart[:middle].max()) / 2)
 
 
-def median_distance(*samples: Floats, rows: int = MEDIAN_ROWS) -> float:
+def _quantile_rows(samples: Sequence[Floats], count: int) -> Floats:
+    """Return the pooled rows at evenly spaced ranks along a line that favours no axis."""
+    line = np.cos(np.arange(samples[0].shape[1]) ** 2 + 1.0).astype(samples[0].dtype)
+    parts = [s[part] for s in samples for part in blocks(len(s), max(1, 2**20 // len(line)))]
+    with serial_blas():
+        order = np.argsort(np.concatenate(map_jobs(lambda part: part @ line, parts)))
+    rows = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
+    chosen = np.empty((count, len(line)), line.dtype)
+    for sample in samples:
+        own = (rows >= 0) & (rows < len(sample))
+        chosen[own] = sample[rows[own]]
+        rows -= len(sample)
+    return chosen
+
+
+def median_distance(*samples: Floats) -> float:
     """Return the median of the positive distances in the pooled samples, or 0 if there is none.
 
-    Past `rows` points it is taken on a fixed subset, so it never depends on a call's `rng`.
+    Past `MEDIAN_ROWS` points it is taken on a subset that depends on neither a call's `rng` nor
+    the order of the rows.
     """
-    total = sum(map(len, samples))
-    chosen = [
-        sample
-        if total <= rows
-        else sample[spread_rows(len(sample), -(-rows * len(sample) // total))]
-        for sample in samples
-    ]
-    pooled = chosen[0] if len(chosen) == 1 else np.concatenate(chosen)
-    # In a subset, the pairs between two halves tell as much as all of them.
-    halves = (pooled, pooled) if total <= rows else (pooled[::2].copy(), pooled[1::2].copy())
+    if sum(map(len, samples)) <= MEDIAN_ROWS:
+        pooled = samples[0] if len(samples) == 1 else np.concatenate(samples)
+        return _positive_median(pair_matrix(DISTANCE, pooled, pooled))
+    pooled = _quantile_rows(samples, MEDIAN_ROWS)
+    # The pairs between two halves tell as much as all of them.
+    halves = pooled[::2].copy(), pooled[1::2].copy()
     return _positive_median(pair_matrix(DISTANCE, *halves)) or _positive_median(
         np.concatenate([distances_from(pooled[0], sample) for sample in samples])
     )

@@ -2,52 +2,33 @@
 
 import numpy as np
 
-from slicewise._core.errors import check_number
 from slicewise._core.inputs import as_points, as_weights
-from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.kernels import Kernel, as_kernel
+from slicewise._core.types import Seed, UserArray
+from slicewise.sums.entry import KernelLike, check_tolerance, checked_sums, fixed_kernel
 from slicewise.sums.methods import Method, as_method
-from slicewise.sums.problem import Problem, with_default_scale
-from slicewise.sums.search import Outcome
-from slicewise.sums.solving import Report, solve
-
-# Above this, a few probes could not tell a rough answer from a useless one.
-LOOSEST_TOLERANCE = 0.1
-
-
-def check_tolerance(tol: float) -> float:
-    return min(check_number("tol", tol, above=0, inclusive=True), LOOSEST_TOLERANCE)
-
-
-def pose(x: Floats, y: Floats, weights: Floats | None, kernel: Kernel | str, tol: float) -> Problem:
-    """Return the problem for checked points, with the kernel's scale filled in.
-
-    The scale comes from the sources that have weight, so no sum depends on the other targets.
-    """
-    kernel, counted = as_kernel(kernel), x
-    if kernel.needs_scale and weights is not None and not weights.all() and weights.any():
-        counted = x[weights.reshape(len(x), -1).any(axis=1)]
-    return Problem(x, y, with_default_scale(kernel, [counted], [counted, y]), check_tolerance(tol))
+from slicewise.sums.solving import Report
 
 
 def _sum(
     x: UserArray,
     y: UserArray,
     weights: UserArray,
-    kernel: Kernel | str,
+    kernel: KernelLike,
     tol: float,
     method: Method | str,
     rng: Seed,
     measure: bool,
-) -> tuple[UserArray, Outcome]:
-    chosen = as_method(method)
+) -> tuple[UserArray, Report]:
+    chosen, tol = as_method(method), check_tolerance(tol)
     sources, targets, result = as_points(x, y, weights=weights)
     count = len(sources)
     checked = np.ones(count) if weights is None else as_weights("weights", weights, count)
-    problem = pose(sources, targets, checked, kernel, tol)
-    outcome = solve(problem, checked.reshape(count, -1), chosen, rng, measure=measure)
-    assert outcome.sums is not None
-    return result.convert(outcome.sums.reshape(len(targets), *checked.shape[1:])), outcome
+    fixed, columns = (
+        fixed_kernel(kernel, sources, targets, checked, rng),
+        checked.reshape(count, -1),
+    )
+    sums, report = checked_sums(sources, targets, columns, fixed, tol, chosen, rng, measure=measure)
+    return result.convert(sums.reshape(len(targets), *checked.shape[1:])), report
 
 
 def kernel_sum(
@@ -55,7 +36,7 @@ def kernel_sum(
     y: UserArray = None,
     weights: UserArray = None,
     *,
-    kernel: Kernel | str = "gaussian",
+    kernel: KernelLike = "gaussian",
     tol: float = 1e-3,
     method: Method | str = "auto",
     rng: Seed = None,
@@ -85,11 +66,10 @@ def kernel_sum_with_report(
     y: UserArray = None,
     weights: UserArray = None,
     *,
-    kernel: Kernel | str = "gaussian",
+    kernel: KernelLike = "gaussian",
     tol: float = 1e-3,
     method: Method | str = "auto",
     rng: Seed = None,
 ) -> tuple[UserArray, Report]:
     """Return what `kernel_sum` returns, and a report of the method and its measured error."""
-    sums, outcome = _sum(x, y, weights, kernel, tol, method, rng, measure=True)
-    return sums, Report.of(outcome)
+    return _sum(x, y, weights, kernel, tol, method, rng, measure=True)

@@ -11,7 +11,7 @@ from slicewise._backends.cpu.pairs import nearest_source, pair_matrix, pair_sums
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
-from slicewise.sums.approximation import Approximation, Field, Summary, smooth_cap
+from slicewise.sums.approximation import Approximation, Field, Signs, Summary, smooth_cap
 from slicewise.sums.geometry import Core, distances_from
 from slicewise.sums.problem import Problem
 from slicewise.sums.slicing import Slices
@@ -99,42 +99,72 @@ class Landmarks(Approximation):
         return replace(formula, split=split, softening=SOFTENING * self.blur**2 if soft else 0.0)
 
     @cached_property
-    def _factors(self) -> tuple[Any, float]:
-        from scipy.linalg import lu_factor
-
+    def _ridged(self) -> tuple[Floats, float]:
         matrix = pair_matrix(self.basis(), self.points, self.points)
-        matrix = np.add(matrix, matrix.T, dtype=np.float64)
-        matrix /= 2
         # The ridge cuts the inverse at the working precision. It takes the sign of the small
         # eigenvalues, which is that of the kernel's fall from 0, so that it cancels none of them.
         rounding = max(float(np.finfo(self.points.dtype).eps), 1e-14)
         ridge = 2 * rounding * np.sqrt(len(matrix)) * (max(matrix.max(), -matrix.min()) or 1.0)
-        if matrix.mean() > matrix[0, 0]:
-            ridge = -ridge
-        matrix[np.diag_indices_from(matrix)] += ridge
-        return lu_factor(matrix.T, overwrite_a=True, check_finite=False), float(ridge)
+        return matrix, float(-ridge if matrix.mean() > matrix[0, 0] else ridge)
+
+    def _factors_of(self, rows: slice) -> Any:
+        from scipy.linalg import lu_factor
+
+        part = self._ridged[0][rows, rows]
+        matrix = np.add(part, part.T, dtype=np.float64, order="F")
+        matrix /= 2
+        matrix[np.diag_indices_from(matrix)] += self.ridge
+        return lu_factor(matrix, overwrite_a=True, check_finite=False)
+
+    @cached_property
+    def _factors(self) -> Any:
+        return self._factors_of(slice(None))
 
     @property
     def ridge(self) -> float:
-        return self._factors[1]
+        return self._ridged[1]
 
     def solve(self, sums: Floats) -> Floats:
         """Return the weights on the landmarks whose sums at the landmarks are these."""
         from scipy.linalg import lu_solve
 
-        weights: Floats = lu_solve(self._factors[0], sums, check_finite=False)
+        weights: Floats = lu_solve(self._factors, sums, check_finite=False)
         return weights
 
     def summarize(self, x: Floats, weights: Floats) -> Summary:
         return [pair_sums(replace(self.basis(), softening=0.0), x, self.points, weights)]
 
     def field(self, summary: Summary) -> Field:
-        return self.field_of_weights(self.solve(summary[0]))
+        return self.interpolant(summary[0])
 
-    def field_of_weights(self, weights: Floats) -> Field:
-        return lambda y, gradient=False, nearest=None: pair_sums(
-            self.basis(gradient), self.points, y, weights, gradient=gradient, nearest=nearest
-        )
+    def _changes(self, sums: Floats, weights: Floats) -> list[Floats]:
+        """Return how the weights change when only the even or the odd landmarks are used."""
+        from scipy.linalg import lu_solve
+
+        changes = [-weights, -weights]
+        for first, change in enumerate(changes[: len(weights)]):
+            rows = slice(first, None, 2)
+            change[rows] += lu_solve(self._factors_of(rows), sums[rows], check_finite=False)
+        return changes
+
+    def interpolant(self, sums: Floats) -> Field:
+        """Return the field that has these sums at the landmarks."""
+        weights, columns = self.solve(sums), sums.shape[1]
+
+        def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
+            basis = self.basis(gradient)
+            if signs is None:
+                return pair_sums(basis, self.points, y, weights, gradient=gradient)
+            nearest = signs.nearest = np.full(len(y), np.inf, y.dtype)
+            if gradient:
+                return pair_sums(basis, self.points, y, weights, gradient=True, nearest=nearest)
+            stacked = np.hstack([weights, *self._changes(sums, weights)])
+            found = pair_sums(basis, self.points, y, stacked, nearest=nearest)
+            even, odd = found[:, columns:-columns], found[:, -columns:]
+            signs.doubt = np.maximum(np.abs(even), np.abs(odd))
+            return found[:, :columns].copy()
+
+        return read
 
 
 class SlicesWithLandmarks(Approximation):
@@ -163,8 +193,8 @@ class SlicesWithLandmarks(Approximation):
         carried = landmarks.solve(summary[0])
         missed = slices.field([summary[1] - slices.summarize(landmarks.points, carried)[0]])
         # The ridge's term keeps the estimate unbiased, although the inverse is not exact.
-        correction = landmarks.solve(landmarks.ridge * carried - missed(landmarks.points))
-        interpolated = landmarks.field_of_weights(carried + correction)
-        return lambda y, gradient=False, nearest=None: (
-            missed(y, gradient) + interpolated(y, gradient, nearest)
+        rest = summary[0] + landmarks.ridge * carried - missed(landmarks.points)
+        interpolated = landmarks.interpolant(rest)
+        return lambda y, gradient=False, signs=None: (
+            missed(y, gradient) + interpolated(y, gradient, signs)
         )

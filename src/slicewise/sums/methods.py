@@ -1,7 +1,8 @@
 """The methods that a caller can force. A forced method is obeyed, whatever its error."""
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from slicewise._core.errors import InputError, check_choice, check_count
 from slicewise.slices import RULES, directions
 from slicewise.sums import features, fourier, landmarks, slicing
 from slicewise.sums.approximation import Approximation
+from slicewise.sums.memory import Memory
 from slicewise.sums.plan import Plan
 from slicewise.sums.planner import climb_fourier, plan_automatically
 from slicewise.sums.search import Outcome, Search, Side
@@ -23,13 +25,26 @@ class Method(ABC):
     def plan(self, sides: list[Side], rng: np.random.Generator, reusable: bool) -> Outcome:
         """Return a plan for the first side's problem, with its error if that is known."""
 
+    def for_loop(self) -> Self:
+        """Return this method for the steps of one loop, which then need not plan anew."""
+        return self
+
 
 @dataclass(frozen=True)
 class Auto(Method):
     """The cheapest method that meets the tolerance, checked against exact sums."""
 
+    memory: Memory | None = field(default=None, compare=False, repr=False)
+
+    def for_loop(self) -> Self:
+        return replace(self, memory=Memory())
+
     def plan(self, sides: list[Side], rng: np.random.Generator, reusable: bool) -> Outcome:
-        return plan_automatically(Search(sides, rng, reusable))
+        search, memory = Search(sides, rng, reusable), self.memory or Memory()
+        key = sides[0].weights.shape, search.problem.y.shape, search.gradient, search.problem.tol
+        outcome = plan_automatically(search, memory.recall(key))
+        memory.keep(key, outcome.plan.sizes)
+        return outcome
 
 
 @dataclass(frozen=True)
@@ -85,8 +100,8 @@ class Slicing(Method):
         slices = slicing.Slices.covering(problem, core, lines)
         if slices is None:
             raise InputError(
-                f"method Slicing cannot be used: no good sliced form was found for {problem.kernel} "
-                f"in {problem.dim} dimensions. Use method='auto'"
+                f"method Slicing cannot be used: no good sliced form was found for "
+                f"{problem.kernel} in {problem.dim} dimensions. Use method='auto'"
             )
         approximation: Approximation = slices
         if self.landmarks:
@@ -130,7 +145,8 @@ class RandomFeatures(Method):
         frequencies = features.draw_frequencies(
             problem.kernel, self.count, problem.dim, self.sampling.lower(), rng
         )
-        return Outcome(Plan(exact, features.Features(frequencies, problem.centre)), UNMEASURED)
+        waves = features.Features(frequencies, problem.centre, float(problem.kernel.radial(0.0)))
+        return Outcome(Plan(exact, waves), UNMEASURED)
 
 
 METHODS: dict[str, type[Method]] = {

@@ -10,13 +10,13 @@ from scipy.sparse.linalg import LinearOperator
 
 from slicewise._core.inputs import as_points, as_weights, on_both, result_type
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.kernels import Kernel
+from slicewise.kernels import NonRadialKernel
 from slicewise.slices.rules import as_generator
-from slicewise.sums.checking import MEAN_MARGIN
+from slicewise.sums.entry import KernelLike, check_tolerance, fixed_kernel
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import spread_rows
-from slicewise.sums.kernel_sum import check_tolerance, pose
-from slicewise.sums.methods import Auto, Method, as_method
+from slicewise.sums.methods import Auto, Exact, Method, as_method
+from slicewise.sums.nonradial import OwnSums, check_own_method
 from slicewise.sums.plan import Plan
 from slicewise.sums.problem import Problem
 from slicewise.sums.search import Outcome, Side
@@ -25,8 +25,10 @@ from slicewise.sums.solving import (
     apply_plan,
     choose_plan,
     column_units,
+    in_units,
     measured_error,
     needs_float64,
+    solve,
 )
 
 
@@ -46,9 +48,11 @@ def plan_operator(
     problem = problem.in_working_precision()
     problems = [problem] if problem.symmetric else [problem, problem.transposed]
     sides = [Side(ExactSums(p), _typical_weights(typical, len(p.x), rng)) for p in problems]
+    # Later weights may cancel although the typical ones do not.
     for side in sides if problem.x.dtype == np.float32 else []:
-        sums = side.exact(side.weights, spread_rows(len(side.exact.problem.y), 16))
-        if needs_float64(side.exact.problem, side.weights, sums):
+        weights = np.hstack([side.weights, _typical_weights(None, len(side.weights), rng)])
+        sums = side.exact(weights, spread_rows(len(side.exact.problem.y), 16))
+        if needs_float64(side.exact.problem, weights, sums):
             return plan_operator(problem.in_float64(), typical, method, rng)
     outcome = choose_plan(sides, method, rng, reusable=True)
     if not math.isnan(outcome.error):
@@ -71,13 +75,14 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
     """
 
     report: Report
+    _plan: Plan | OwnSums
 
     def __init__(
         self,
         x: UserArray,
         y: UserArray = None,
         *,
-        kernel: Kernel | str = "gaussian",
+        kernel: KernelLike = "gaussian",
         tol: float = 1e-3,
         method: Method | str = "auto",
         rng: Seed = None,
@@ -88,11 +93,20 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
         typical = None if weights is None else as_weights("weights", weights, len(sources))
         sources, targets = on_both(np.array, sources, targets)
         # Zeros among typical weights say nothing of later ones, so every source counts.
-        problem = pose(sources, targets, None, kernel, tol)
-        if typical is not None and not typical.any():
-            typical = None
-        outcome = plan_operator(problem, typical, self._method, as_generator(rng))
-        self._plan, self.report = outcome.plan, Report.of(outcome)
+        generator, self._tol = as_generator(rng), check_tolerance(tol)
+        fixed = fixed_kernel(kernel, sources, targets, None, generator)
+        if isinstance(fixed, NonRadialKernel):
+            check_own_method(fixed, self._method)
+            self._plan, self.report = (
+                OwnSums(fixed, sources, targets),
+                Report("exact", {}, 0.0, fixed),
+            )
+        else:
+            problem = Problem(sources, targets, fixed, self._tol)
+            typical = typical if typical is not None and typical.any() else None
+            outcome = plan_operator(problem, typical, self._method, generator)
+            self._plan, self.report = outcome.plan, Report.of(outcome)
+        self._gradient_seed = generator.integers(2**63)
         super().__init__(self._result.dtype, (len(targets), len(sources)))
 
     def _columns(self, weights: UserArray) -> tuple[Floats, Floats, tuple[int, ...]]:
@@ -104,7 +118,7 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
 
     def _product(self, weights: UserArray) -> Floats:
         columns, units, shape = self._columns(weights)
-        return (apply_plan(self._plan, columns) * units).reshape(shape)
+        return in_units(apply_plan(self._plan, columns), units).reshape(shape)
 
     def _convert(self, values: Floats, weights: UserArray) -> UserArray:
         home = result_type(self._result.dtype, weights=weights)
@@ -138,16 +152,15 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
         """Return the gradient of each sum in its own target, as (M, d) or (M, C, d).
 
         A pair of coincident points adds 0. A gradient errs more than its sum, so under
-        `method="auto"` it is measured too, and computed exactly if it misses `tol`, which is by
-        default the operator's.
+        `method="auto"` it is planned and checked anew, to `tol`, which is by default the
+        operator's. A forced method gives the gradient of its own sums.
         """
         columns, units, shape = self._columns(weights)
-        plan, problem = self._plan, self._plan.problem
-        tol = problem.tol if tol is None else check_tolerance(tol)
-        slopes = apply_plan(plan, columns, gradient=True)
-        checked = isinstance(self._method, Auto)
-        if checked and not measured_error(plan, columns, slopes) <= MEAN_MARGIN * tol:
-            slopes = apply_plan(Plan(plan.exact), columns, gradient=True)
-        if not np.isfinite(slopes).all():
-            slopes = ExactSums(problem.in_float64())(columns, gradient=True)
-        return self._convert((slopes * units[:, None]).reshape(*shape, problem.dim), weights)
+        plan, tol = self._plan, self._tol if tol is None else check_tolerance(tol)
+        if isinstance(plan, Plan) and isinstance(self._method, Auto | Exact):
+            problem = replace(plan.problem, tol=tol)
+            slopes = solve(problem, columns, self._method, self._gradient_seed, gradient=True).sums
+        else:
+            slopes = apply_plan(plan, columns, gradient=True)
+        assert slopes is not None
+        return self._convert(in_units(slopes, units).reshape(*shape, -1), weights)

@@ -9,7 +9,7 @@ from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats, Indices
 from slicewise.sums import costs
-from slicewise.sums.approximation import Approximation, Field, Summary
+from slicewise.sums.approximation import Approximation, Field, Signs, Summary
 from slicewise.sums.exact import ExactSums, sums_within
 from slicewise.sums.geometry import NO_ROWS
 from slicewise.sums.problem import Problem
@@ -32,7 +32,7 @@ class Plan:
     def transposed(self) -> "Plan":
         if self.problem.symmetric:
             return self
-        return self.exchanged(ExactSums(self.problem.transposed))
+        return self.exchanged(replace(self.exact, problem=self.problem.transposed))
 
     def exchanged(self, exact: ExactSums) -> "Plan":
         """Return this plan for the transposed problem."""
@@ -47,7 +47,7 @@ class Plan:
 
     @property
     def method(self) -> str:
-        return "exact" if self.approximation is None else self.approximation.method
+        return (self.approximation or self.exact).method
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -72,13 +72,13 @@ class Plan:
         weights: Floats,
         rows: Indices | None = None,
         gradient: bool = False,
-        nearest: Floats | None = None,
+        signs: Signs | None = None,
     ) -> Floats:
         """Return the sums at all targets or at `rows`, given the field of these weights."""
         assert self.approximation is not None
         problem, split = self.problem, self.approximation.split
         y = problem.y if rows is None else problem.y[rows]
-        sums = field(y, gradient, nearest)
+        sums = field(y, gradient, signs)
         if split is not None:
             near = problem.formula(gradient, replace(split, near=True))
             rest = self.approximated_weights(weights)

@@ -5,6 +5,7 @@ If none passes the check, the sum is exact.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +17,12 @@ from slicewise.sums.approximation import Summary
 from slicewise.sums.exact import cost_within, ordering_cost
 from slicewise.sums.geometry import Core
 from slicewise.sums.landmarks import NEAR_FIELD, Landmarks, SlicesWithLandmarks
+from slicewise.sums.memory import Sizes
 from slicewise.sums.plan import Plan
 from slicewise.sums.search import Outcome, Search
 from slicewise.sums.slicing import Slices, slicing_core, slicing_cost
 
-MOST_LANDMARKS = 50 * LEAF
+MOST_LANDMARKS = 64 * LEAF
 FIRST_SLICES = 128
 FOURIER_LEVELS = 5
 # Each step aims this far below the goal, so that most first aims hit.
@@ -32,7 +34,7 @@ def _near_cost(search: Search, radius: float) -> float:
         return 0.0
     if not search.affords(ordering_cost(search.problem)):
         return math.inf
-    return cost_within(search.problem, radius, search.columns)
+    return cost_within(search.problem, radius, search.read_columns)
 
 
 def climb_fourier(search: Search) -> Outcome | None:
@@ -43,11 +45,12 @@ def climb_fourier(search: Search) -> Outcome | None:
             return None
         grid, core = found
         cost = fourier.grid_cost(problem, grid, columns)
-        exact_parts = problem.outside_cost(core, columns) + _near_cost(search, grid.near_radius)
+        exact_parts = problem.outside_cost(core, search.read_columns)
+        exact_parts += _near_cost(search, grid.near_radius)
         too_large = grid.column_bytes * columns > 4 * costs.GRID_MEMORY
         if too_large or not search.affords(cost + exact_parts):
             return None
-        plan = Plan(search.exact, grid, core.far_sources, core.far_targets)
+        plan = search.plan(grid, core)
         result = search.attempt(plan, search.summarize(plan), 0.7 * cost, 0.3 * cost + exact_parts)
         if isinstance(result, Outcome):
             return result
@@ -67,13 +70,15 @@ class LandmarkLadder:
         self.landmarks = Landmarks.none_yet(self.problem, softened=not search.reusable)
         self.summaries: list[Summary] = []
         self.pair = self.problem.pair_cost(search.columns)
+        # Two more columns tell the doubt of each sum.
+        self.read_pair = self.problem.pair_cost(search.read_columns + 2 * search.columns)
         singular = self.problem.kernel.singular
         self.near = _near_cost(search, NEAR_FIELD * self.problem.spread if singular else 0.0)
 
     def _costs(self, count: int) -> tuple[float, float]:
         """Return what growing to `count` landmarks costs, and what reading from them costs."""
         new = (count - len(self.landmarks.points)) * len(self.problem.x) * self.pair
-        reading = count * len(self.problem.y) * self.pair + self.near
+        reading = count * len(self.problem.y) * self.read_pair + self.near
         return new + costs.landmark_set_up(count, self.pair), reading
 
     def _affords(self, count: float) -> bool:
@@ -84,14 +89,14 @@ class LandmarkLadder:
         spent, reading = self._costs(count)
         self.landmarks = self.landmarks.extended(self.problem, count - known, search.rng)
         if len(added := self.landmarks.points[known:]):
-            new = search.summarize(Plan(search.exact, replace(self.landmarks, points=added)))
+            new = search.summarize(search.plan(replace(self.landmarks, points=added)))
             self.summaries = _joined(self.summaries, new)
-        return search.attempt(Plan(search.exact, self.landmarks), self.summaries, spent, reading)
+        return search.attempt(search.plan(self.landmarks), self.summaries, spent, reading)
 
-    def climb(self) -> Outcome | None:
+    def climb(self, start: int | None) -> Outcome | None:
         smooth = self.problem.kernel.smooth
         first = (2.0 if smooth else 3.0) * (1e-3 / self.problem.tol) ** 0.35
-        count = LEAF * int(np.clip(round(first), 1, 8))
+        count = LEAF * (math.ceil(start / LEAF) if start else int(np.clip(round(first), 1, 8)))
         while count > LEAF and not self._affords(count):
             count -= LEAF
         if not self._affords(count):
@@ -107,7 +112,7 @@ class LandmarkLadder:
                 hoped = 1.3 * rate
             excess = min(error / (AIM * self.search.goal), 1e12)
             last = count, min(error, 1e12)
-            if not self._affords(count * max(excess ** (1 / hoped), 1.3)):
+            if not self._affords(count * max((AIM * excess) ** (1 / hoped), 1.2)):
                 return self._add_slices(excess)
             count = LEAF * math.ceil(count * min(max(excess ** (1 / rate), 1.4), 4) / LEAF)
             while not self._affords(count):
@@ -122,7 +127,7 @@ class LandmarkLadder:
         if slices.split is None and not len(core.far_sources) + len(core.far_targets):
             return landmarks, [[sums[kept]] for (sums,) in self.summaries]
         self.search.budget -= len(landmarks.points) * len(self.problem.x) * self.pair
-        plan = Plan(self.search.exact, landmarks, core.far_sources, core.far_targets)
+        plan = self.search.plan(landmarks, core)
         return landmarks, self.search.summarize(plan)
 
     def _add_slices(self, excess: float) -> Outcome | None:
@@ -144,7 +149,7 @@ class LandmarkLadder:
         landmarks, landmark_sums = self._within(core, slices)
         grids: list[Summary] = []
         while len(landmarks.points):
-            plan = Plan(search.exact, slices.along(new), core.far_sources, core.far_targets)
+            plan = search.plan(slices.along(new), core)
             grids = _joined(grids, search.summarize(plan))
             slices = slices.along(np.concatenate([slices.directions, new]))
             count = len(slices.directions)
@@ -165,16 +170,18 @@ class LandmarkLadder:
         return None
 
 
-def plan_automatically(search: Search) -> Outcome:
-    problem = search.problem
-    if search.affords(0.0):
-        ladders = [lambda search: LandmarkLadder(search).climb()]
+def plan_automatically(search: Search, last: Sizes | None = None) -> Outcome:
+    """`last` is what the step before needed, in a loop."""
+    problem, start = search.problem, last.get("landmarks") if last else None
+    if last != {} and search.affords(0.0):
+        ladders: list[Callable[[Search], Outcome | None]]
+        ladders = [lambda search: LandmarkLadder(search).climb(start)]
         if problem.dim <= fourier.LARGEST_DIMENSION:
             # In three dimensions a grid is dear, and few landmarks carry a wide kernel.
             wide = (
                 problem.dim == 3 and problem.kernel.smooth and problem.detail > problem.spread / 2
             )
-            ladders.insert(1 if wide else 0, climb_fourier)
+            ladders.insert(1 if wide or start else 0, climb_fourier)
         for climb in ladders:
             if (outcome := climb(search)) is not None:
                 return outcome

@@ -22,9 +22,10 @@ FLOAT32_TOLERANCE = 1e-5
 
 def with_default_scale(kernel: Kernel, *choices: Sequence[Floats]) -> Kernel:
     """Give a kernel without a scale the median distance of the first samples that have one."""
+    kernel = kernel.in_dimension(choices[0][0].shape[1])
     if not kernel.needs_scale:
         return kernel
-    return kernel.with_scale(next(filter(None, (median_distance(*c) for c in choices)), 1.0))
+    return kernel.with_median(next(filter(None, (median_distance(*c) for c in choices)), 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +117,10 @@ class Problem:
     def cells(self) -> tuple[Cells, Cells]:
         return on_both(lambda points: Cells(points, self.frame), self.x, self.y)
 
-    def pair_cost(self, columns: int) -> float:
+    def pair_cost(self, columns: float) -> float:
         return costs.pair(self.kernel.formula().shape, self.dim, self.x.itemsize, columns)
 
-    def outside_cost(self, core: Core, columns: int) -> float:
+    def outside_cost(self, core: Core, columns: float) -> float:
         """The cost of summing exactly the points that a core leaves out."""
         pairs = len(core.far_sources) * len(self.y) + len(core.far_targets) * len(self.x)
         return pairs * self.pair_cost(columns)

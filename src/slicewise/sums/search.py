@@ -1,23 +1,27 @@
 """Tries approximations on one problem, within a budget, until one passes the check."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from slicewise._core.types import Floats, Indices
 from slicewise.sums import costs
-from slicewise.sums.approximation import Field, Summary
-from slicewise.sums.checking import CHECK_PROBES, Check, relative_error
+from slicewise.sums.approximation import Approximation, Field, Signs, Summary
+from slicewise.sums.checking import CHECK_PROBES, MEAN_MARGIN, Check, magnitudes, relative_error
 from slicewise.sums.exact import ExactSums
-from slicewise.sums.geometry import NO_ROWS
+from slicewise.sums.geometry import NO_ROWS, Core
 from slicewise.sums.plan import Plan
+from slicewise.sums.sampling import fill_by_sampling, sampled_sources
 
 GUIDE_PROBES = 48
 # The share of the tolerance at which the guide's error is worth a check.
 GOAL = 0.55
 # The share of the exact sum's cost that an accepted plan may spend on its suspects.
 REPAIR_SHARE = 0.5
+# Sources that weigh this many times the mean are summed exactly, the heaviest first.
+HEAVY_WEIGHT, MOST_HEAVY_SOURCES = 10.0, 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +39,20 @@ class Side:
 
     exact: ExactSums
     weights: Floats
-    guide_rows: Indices = field(default_factory=lambda: NO_ROWS)
-    guide_sums: Floats | None = None
+    gradient: bool = False
+    guide: tuple[Indices, Floats] | None = None
 
     def view(self, plan: Plan) -> Plan:
         return plan if plan.exact is self.exact else plan.exchanged(self.exact)
+
+
+def _heavy_sources(side: Side) -> Indices:
+    """Return the few sources that each make a peak of their own, which no smooth field has."""
+    sizes = np.abs(side.weights)
+    least = max(HEAVY_WEIGHT / len(sizes), side.exact.problem.tol) * sizes.sum(axis=0)
+    rows = np.flatnonzero((sizes > least).any(axis=1))
+    shares = (sizes[rows] / np.where(least == 0, 1, least)).max(axis=1)
+    return np.sort(rows[np.argsort(-shares)[:MOST_HEAVY_SOURCES]])
 
 
 class Search:
@@ -50,18 +63,28 @@ class Search:
     ) -> None:
         self.sides, self.rng, self.reusable = sides, rng, reusable
         self.exact, self.problem = sides[0].exact, sides[0].exact.problem
-        self.columns = sides[0].weights.shape[1]
-        self.exact_cost = self.exact.cost(self.columns) if limited else math.inf
+        self.columns, self.gradient = sides[0].weights.shape[1], sides[0].gradient
+        self.read_columns = costs.reading_columns(self.columns, self.problem.dim, self.gradient)
+        self.exact_cost = self.exact.cost(self.columns, self.gradient) if limited else math.inf
         self.budget = costs.ATTEMPT_SHARE * self.exact_cost
         self.goal = GOAL * self.problem.tol
 
+    @cached_property
+    def _base(self) -> Plan:
+        heavy = [_heavy_sources(side) for side in self.sides]
+        return Plan(self.exact, None, heavy[0], heavy[-1] if self.reusable else NO_ROWS)
+
+    def plan(self, approximation: Approximation, core: Core | None = None) -> Plan:
+        plan = replace(self._base, approximation=approximation)
+        return plan if core is None else plan.with_exact(core.far_sources, core.far_targets)
+
     def _guide_cost(self) -> float:
-        missing = self.sides[0].guide_sums is None
-        return costs.STEP + missing * self.exact.rows_cost(GUIDE_PROBES, self.columns)
+        missing = self.sides[0].guide is None
+        return costs.STEP + missing * self.exact.rows_cost(GUIDE_PROBES, self.read_columns)
 
     def _check_cost(self) -> float:
         per_target = costs.CHECK_PER_TARGET * len(self.problem.y) * self.columns
-        return costs.CHECK + per_target + self.exact.rows_cost(CHECK_PROBES, self.columns)
+        return costs.CHECK + per_target + self.exact.rows_cost(CHECK_PROBES, self.read_columns)
 
     def affords(self, cost: float) -> bool:
         """Whether an attempt that costs this much could still be guided and checked."""
@@ -71,15 +94,29 @@ class Search:
         return [side.view(plan).summarize(side.weights) for side in self.sides]
 
     def _guide_error(self, side: Side, plan: Plan, field: Field) -> float:
-        if side.guide_sums is None:
+        if side.guide is None:
             count = len(side.exact.problem.y)
-            side.guide_rows = self.rng.choice(count, min(count, GUIDE_PROBES), replace=False)
-            side.guide_sums = side.exact(side.weights, side.guide_rows)
-        estimate = side.view(plan).read(field, side.weights, side.guide_rows)
+            rows = self.rng.choice(count, min(count, GUIDE_PROBES), replace=False)
+            side.guide = rows, side.exact(side.weights, rows, side.gradient)
+        rows, truth = side.guide
+        estimate = side.view(plan).read(field, side.weights, rows, side.gradient)
         # The worst probe is left out: the check makes such targets exact if they are few.
-        worst = np.abs(estimate - side.guide_sums).argmax(axis=0), np.arange(self.columns)
-        estimate[worst] = side.guide_sums[worst]
-        return relative_error(estimate, side.guide_sums)
+        worst = magnitudes(estimate - truth).argmax(axis=0), np.arange(self.columns)
+        estimate[worst] = truth[worst]
+        return relative_error(estimate, truth)
+
+    def _repaired(self, check: Check, rows: Indices) -> Indices:
+        """Make the sums at `rows` good, and return those rows that had to be exact."""
+        problem, sources = self.problem, len(self.problem.x)
+        saving = self.exact.rows_cost(len(rows), self.columns) * (
+            1 - 3 * sampled_sources(sources) / sources
+        )
+        if problem.kernel.decays and not self.gradient and saving > costs.sampling(sources):
+            allowed = check.allowed_if_sampled(len(rows))
+            rows = fill_by_sampling(problem, check.weights, check.sums, rows, allowed, self.rng)
+        if len(rows):
+            check.sums[rows] = self.exact(check.weights, rows, self.gradient)
+        return rows
 
     def attempt(
         self, plan: Plan, summaries: list[Summary], spent: float, reading: float
@@ -93,21 +130,21 @@ class Search:
         fields = [plan.approximation.field(summary) for summary in summaries]
         pairs = list(zip(self.sides, fields, strict=True))
         guide = max(self._guide_error(side, plan, field) for side, field in pairs)
-        if guide > self.goal:
+        # With no budget for a larger attempt, even a slim chance is worth the check.
+        last_chance = not self.affords(spent + 1.4 * reading)
+        if guide > self.goal * (1.1 * MEAN_MARGIN / GOAL if last_chance else 1):
             return guide
 
         self.budget -= reading + self._check_cost()
         checks, verdicts = [], []
         for side, field in pairs:
-            view = side.view(plan)
-            nearest = np.full(len(view.problem.y), np.inf)
-            sums = view.read(field, side.weights, nearest=nearest)
+            view, signs = side.view(plan), Signs()
+            sums = view.read(field, side.weights, None, side.gradient, signs)
             checks.append(Check(side.exact, side.weights, sums, self.rng))
-            known = nearest if np.isfinite(nearest[0]) else None
-            verdicts.append(checks[-1].verdict(known, plan.approximation.blur, view.exact_targets))
+            verdicts.append(checks[-1].verdict(view, signs))
         error = max(verdict.error for verdict in verdicts)
         repair = sum(
-            side.exact.rows_cost(len(verdict.suspects), self.columns)
+            side.exact.rows_cost(len(verdict.suspects), self.read_columns)
             for side, verdict in zip(self.sides, verdicts, strict=True)
         )
         if not all(v.passed for v in verdicts) or repair > REPAIR_SHARE * self.exact_cost:
@@ -115,10 +152,7 @@ class Search:
             self.goal = min(self.goal, max(guide, 1e-300)) * 0.7
             return max(guide, 2 * self.goal)
 
-        targets = verdicts[0].suspects
         if self.reusable:
-            return Outcome(plan.with_exact(verdicts[-1].suspects, targets), error)
-        sums = checks[0].sums
-        if len(targets):
-            sums[targets] = self.exact(self.sides[0].weights, targets)
-        return Outcome(plan.with_exact(NO_ROWS, targets), error, sums)
+            return Outcome(plan.with_exact(verdicts[-1].suspects, verdicts[0].suspects), error)
+        exact_rows = self._repaired(checks[0], verdicts[0].suspects)
+        return Outcome(plan.with_exact(NO_ROWS, exact_rows), error, checks[0].sums)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import Split
 from slicewise.sums import costs
-from slicewise.sums.approximation import Approximation, Field, Summary
+from slicewise.sums.approximation import Approximation, Field, Signs, Summary
 from slicewise.sums.geometry import Core
 from slicewise.sums.problem import Problem
 
@@ -33,7 +34,18 @@ def _half_width(radius: float, dim: int) -> float:
     return radius * min(1.0, PROJECTION_REACH / math.sqrt(dim))
 
 
-def _node_count(problem: Problem, radius: float, count: int) -> tuple[int, float]:
+def node_spacing(radius: float, dim: int, nodes: int) -> float:
+    # The spare nodes leave room for each grid's own shift.
+    return 2 * _half_width(radius, dim) / (nodes - 3)
+
+
+def grid_shifts(directions: Floats, nodes: int) -> Floats:
+    """Return where the centre lies on each grid: anywhere in two cells, so that no bias is left."""
+    shifts: Floats = (nodes - 3) / 2 + (directions[:, 0] * 2.0**20) % 2
+    return shifts
+
+
+def node_count(problem: Problem, radius: float, count: int) -> tuple[int, float]:
     """Return a grid's size, and how many times finer it would need to be for the tolerance."""
     # Linear spreading errs by the square of the spacing.
     step = min(0.9 * math.sqrt(problem.tol), 0.0125 if problem.kernel.singular else 0.05)
@@ -46,7 +58,7 @@ def _node_count(problem: Problem, radius: float, count: int) -> tuple[int, float
 
 
 def slicing_cost(problem: Problem, core: Core, count: int, columns: int) -> float:
-    nodes, _ = _node_count(problem, core.radius, count)
+    nodes, _ = node_count(problem, core.radius, count)
     passes = (len(problem.x) + len(problem.y)) * costs.slice_pass(
         problem.dim, problem.x.itemsize, columns
     )
@@ -60,7 +72,7 @@ def slicing_core(problem: Problem, count: int, columns: int) -> Core:
     return min(
         problem.cores,
         key=lambda core: (
-            _node_count(problem, core.radius, count)[1],
+            node_count(problem, core.radius, count)[1],
             slicing_cost(problem, core, count, columns),
         ),
     )
@@ -99,7 +111,7 @@ def _regularised(kernel: Kernel, values: Floats, spacing: float, dim: int) -> tu
     near = min(near, len(values) - 3)
     fractions = np.linspace(0, 1, 32)
     inside = _kernel_of_grid(values, near * fractions, dim)
-    cap = np.polynomial.polynomial.polyfit(fractions**2, inside, 5)
+    cap = np.polynomial.polynomial.polyfit(fractions**2, inside, 5, w=1 + 999 * (fractions == 0))
     return values, Split(near * spacing, tuple(cap))
 
 
@@ -124,17 +136,24 @@ class Slices(Approximation):
         kernel = problem.kernel.sliceable(dim, 2 * radius)
         if kernel is None:
             return None
-        nodes, _ = _node_count(problem, radius, max(len(directions), planned_count))
-        spacing = 2 * _half_width(radius, dim) / (nodes - 1)
+        nodes, _ = node_count(problem, radius, max(len(directions), planned_count))
+        return cls.spaced(
+            kernel, problem.centre, directions, node_spacing(radius, dim, nodes), nodes
+        )
+
+    @classmethod
+    def spaced(
+        cls, kernel: Kernel, centre: Floats, directions: Floats, spacing: float, nodes: int
+    ) -> Self:
+        dim = len(centre)
         values, split = kernel.sliced(spacing * np.arange(nodes + 2), dim), None
         if kernel.singular:
             values, split = _regularised(kernel, values, spacing, dim)
         else:
             values = _sharpened(values)
-        blur = spacing * math.sqrt(dim)
-        return cls(directions, problem.centre, spacing, values, blur, split)
+        return cls(directions, centre, spacing, values, spacing * math.sqrt(dim), split)
 
-    def along(self, directions: Floats) -> "Slices":
+    def along(self, directions: Floats) -> Self:
         return replace(self, directions=directions)
 
     @property
@@ -156,7 +175,8 @@ class Slices(Approximation):
 
     def _blocks(self, group: slice, points: Floats) -> Iterator[tuple[slice, Block]]:
         directions = self.directions[group] / self.spacing
-        return projected_blocks(points, self.centre, directions, (self.nodes - 1) / 2)
+        shifts = grid_shifts(self.directions[group], self.nodes)
+        return projected_blocks(points, self.centre, directions, shifts)
 
     @property
     def _groups(self) -> list[slice]:
@@ -195,7 +215,7 @@ class Slices(Approximation):
         (grids,), groups, count = summary, self._groups, len(self.directions)
         sums = map_jobs(lambda group: self.convolved(grids[group]), groups)
 
-        def read(y: Floats, gradient: bool = False, nearest: Floats | None = None) -> Floats:
+        def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
             out = np.zeros((grids.shape[1], y.shape[1] if gradient else 1, len(y)))
 
             def work(job: tuple[slice, slice]) -> Floats:

@@ -22,7 +22,7 @@ from slicewise._backends.cpu.vectors import (
     store,
 )
 from slicewise._core.threads import blocks
-from slicewise._core.types import Floats
+from slicewise._core.types import Floats, Indices
 
 # Positions are kept for this many lines at a time, while they are in cache.
 LINES_AT_ONCE = 6
@@ -78,6 +78,29 @@ def _transfer(block: Any, values: Any, moments: Any, pieces: Any, cells: Any) ->
                     store(own, i, load(own, i) + found)
 
 
+@compiled
+def _count(block: Any, weights: Any, ends: Any, grids: Any, cells: Any) -> None:
+    """Add each weight to its cell on every line. Rows up to ends[g] belong to grids[g]."""
+    points, centre, directions, raw, panels, positions, shifts = block
+    width = lanes(panels)
+    zero, end = filled(panels, 0.0), filled(panels, grids.shape[2] - 0.5)
+    pack_targets(points, centre, raw, panels)
+    for line in range(grids.shape[1]):
+        row = line % LINES_AT_ONCE
+        if row == 0:
+            _project(directions, line, panels, positions)
+        shift = broadcast(shifts, line)
+        for i in range(0, cells.shape[0], width):
+            places = load(positions, row * positions.shape[1] + i) + shift
+            split_cells(smaller(if_less(zero, places, places, zero), end), cells, i)
+        start = np.uintp(0)
+        for group in range(ends.shape[0]):
+            grid, stop = grids[group, line], ends[group]
+            for point in range(start, stop):
+                grid[cells[point]] += weights[point]
+            start = stop
+
+
 def _whole_vectors(count: int, dtype: np.dtype[Any]) -> int:
     return count + -count % (VECTOR_BYTES // dtype.itemsize)
 
@@ -105,9 +128,15 @@ class Block:
     def transfer(self, values: Floats, moments: Floats, pieces: Floats) -> None:
         _transfer(self._arrays, values, moments, pieces, np.empty(values.shape[2], np.uint32))
 
+    def count_into(self, grids: Floats, weights: Floats, ends: Indices) -> None:
+        """Add weights to (groups, lines, cells) histograms, for groups that end at these rows."""
+        cells = np.empty(_whole_vectors(self.count, self.dtype), np.uint32)
+        stops = np.clip(ends, 0, self.count).astype(np.uintp)
+        _count(self._arrays, read_only(weights), stops, grids, cells)
+
 
 def projected_blocks(
-    points: Floats, centre: Floats, directions: Floats, shift: float
+    points: Floats, centre: Floats, directions: Floats, shift: float | Floats
 ) -> Iterator[tuple[slice, Block]]:
     """Yield blocks of rows at the positions (point − centre) · direction + shift."""
     dtype, dim = points.dtype, points.shape[1]

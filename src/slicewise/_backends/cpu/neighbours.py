@@ -22,7 +22,7 @@ LEAVES_PER_JOB = 32
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Orthonormal axes along which the points spread most. Projecting on them shortens distances."""
+    """Orthonormal axes along which the points spread most. Projecting shortens distances."""
 
     origin: Floats
     axes: Floats

@@ -16,9 +16,10 @@ from slicewise._backends.cpu.distances import (
     pack_targets,
     tile_squares,
 )
-from slicewise._backends.cpu.formulas import DIRECT, Encoded, evaluate
+from slicewise._backends.cpu.formulas import DIRECT, TINY, Encoded, evaluate
 from slicewise._backends.cpu.vectors import (
     VECTOR_BYTES,
+    any_less,
     broadcast,
     filled,
     lane_sum,
@@ -39,6 +40,8 @@ class Task(IntEnum):
 SUM, GRADIENT, MATRIX = map(int, Task)
 # Sums in the working precision are this many leaves long before they are added in float64.
 LEAVES_PER_FLUSH = 16
+# In a gradient, a pair this near (in squares, beside the distance from the centre) loses 5 bits.
+NEAR_PAIR = 2.0**-10
 _ALL_WANTED = np.empty((0, 0), np.bool_)
 
 
@@ -88,6 +91,37 @@ def _add_gradients(
 
 
 @subroutine
+def _add_gradients_by_products(
+    values: Any, weights: Any, leaf: Any, centred: Any, pulls: Any, partial: Any, panel: int
+) -> None:
+    """Take y Σ pull − Σ pull x, which is three times faster, for a tile with no near pair."""
+    width, columns, stride = lanes(values), weights.shape[0], leaf.shape[1]
+    dim, zero = stride - 1, filled(values, 0.0)
+    for column in range(columns):
+        total = zero
+        for j in range(LEAF):
+            pull = load(values, j * width) * broadcast(weights, column * LEAF + j)
+            store(pulls, j * width, pull)
+            total += pull
+        total = total * -0.5  # Panels hold −2 y.
+        for k in range(0, dim, 6):
+            a = b = c = d = e = f = zero
+            for j in range(LEAF):
+                pull, at = load(pulls, j * width), j * stride + k
+                a += pull * broadcast(leaf, at)
+                b += pull * broadcast(leaf, at + 1)
+                c += pull * broadcast(leaf, at + 2)
+                d += pull * broadcast(leaf, at + 3)
+                e += pull * broadcast(leaf, at + 4)
+                f += pull * broadcast(leaf, at + 5)
+            for own in range(k, k + 6 if k + 6 < dim else dim):
+                at = ((panel * columns + column) * dim + own) * width
+                y = load(centred, (panel * stride + own) * width)
+                store(partial, at, load(partial, at) + (y * total - a))
+                a, b, c, d, e = b, c, d, e, f
+
+
+@subroutine
 def _flush(partial: Any, out: Any) -> None:
     width = lanes(partial)
     for panel in range(partial.shape[0]):
@@ -131,7 +165,13 @@ def _run(
                 _add_sums(values, weights, partial, panel)
                 _add_mirrored(values, target_weights, panel, mirrored)
             elif task == GRADIENT:
-                _add_gradients(values, weights, x, first, rows, raw, partial, panel)
+                norms = load(centred, ((panel + 1) * centred.shape[1] - 1) * width)
+                if direct or any_less(least, norms * NEAR_PAIR + broadcast(formula[0], TINY)):
+                    _add_gradients(values, weights, x, first, rows, raw, partial, panel)
+                else:
+                    _add_gradients_by_products(
+                        values, weights, leaf, centred, squares, partial, panel
+                    )
             else:
                 for j in range(rows):
                     at = (first + j) * matrix.shape[1] + panel * width

@@ -1,0 +1,111 @@
+"""The quadratic form wᵀ K w, to a tolerance that is relative to the form itself.
+
+With signed weights it is a small difference of large sums, so accurate sums are not enough.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from slicewise._core.types import Floats
+from slicewise.sums import costs, fourier
+from slicewise.sums.exact import ExactSums
+from slicewise.sums.geometry import distances_from
+from slicewise.sums.memory import Memory
+from slicewise.sums.methods import Auto, Method, Slicing
+from slicewise.sums.problem import Problem
+from slicewise.sums.sliced_form import STANDARD_ERRORS, Form, SlicedForm, climb_slices
+from slicewise.sums.solving import EXACT_FLOAT32_ERROR, is_left_exact, planning, solve
+
+# Rounding errors of a form stayed under this many times eps · ‖w K‖.
+ROUNDING_GROWTH = 4.0
+# Sums cannot be approximated more closely than this.
+TIGHTEST_TOLERANCE = 1e-10
+
+
+def term_size(problem: Problem, weights: Floats) -> float:
+    """Return ‖w K‖ for a typical value of K at each point, which sets the form's rounding."""
+    kernel, x = problem.kernel, problem.x
+    if kernel.decays:
+        return float(kernel.radial(0.0)) * math.sqrt(weights @ weights)
+    radii = distances_from(x.mean(axis=0), x).astype(np.float64)
+    typical = radii.mean()
+    sizes = np.abs(kernel.radial(np.concatenate([radii + typical, [0, typical / 2]])))
+    return float(np.linalg.norm(weights * np.maximum(sizes[:-2], sizes[-2:].max())))
+
+
+def _exactly(problem: Problem, weights: Floats) -> Form:
+    return Form(float(weights @ ExactSums(problem)(weights[:, None])[:, 0]))
+
+
+def _by_sums(problem: Problem, weights: Floats, method: Method, rng: np.random.Generator) -> Form:
+    """Tighten the sums until even errors that all had the weights' signs would not matter."""
+    # This much cancels between two samples of one law.
+    tol = problem.tol * float(np.linalg.norm(weights)) / 4
+    while True:
+        outcome = solve(replace(problem, tol=tol), weights[:, None], method, rng)
+        assert outcome.sums is not None
+        sums, sizes = outcome.sums[:, 0], outcome.plan.sizes
+        value = float(weights @ sums)
+        if outcome.plan.approximation is None or not isinstance(method, Auto):
+            return Form(value, 0.0, sizes)
+        magnitudes = np.abs(weights) @ np.maximum(np.abs(sums), np.abs(sums).mean())
+        bound = max(outcome.error, tol / 4) * float(magnitudes)
+        if bound <= problem.tol * abs(value) / 2:
+            return Form(value, 2 * bound / STANDARD_ERRORS, sizes)
+        tol *= min(0.5, problem.tol * abs(value) / (8 * bound))
+        tol = tol if tol > TIGHTEST_TOLERANCE else 0.0
+
+
+def _forced(problem: Problem, weights: Floats, method: Method, rng: np.random.Generator) -> Form:
+    if isinstance(method, Slicing) and (form := SlicedForm.start(problem, weights, rng)):
+        if method.landmarks:
+            form.set_landmarks(method.landmarks)
+        form.add_sets(1, method.count, method.directions)
+        return replace(form.result(), error=0.0)
+    return _by_sums(problem, weights, method, rng)
+
+
+def _automatically(
+    problem: Problem, weights: Floats, method: Auto, floor: float, rng: np.random.Generator
+) -> Form:
+    memory, key = method.memory or Memory(), (problem.x.shape, problem.tol)
+    last, exact_cost, found = memory.recall(key), ExactSums(problem).cost(1), None
+    worth_trying = (
+        costs.ATTEMPT_SHARE * exact_cost > costs.FIRST_FORM * len(problem.x) + costs.CHECK
+    )
+    if last != {} and worth_trying and (form := SlicedForm.start(problem, weights, rng)):
+        found = climb_slices(form, exact_cost, floor, last.get("landmarks") if last else None)
+    if found is None:
+        on_a_grid = last != {} and problem.dim <= fourier.LARGEST_DIMENSION
+        found = _by_sums(problem, weights, method, rng) if on_a_grid else _exactly(problem, weights)
+    memory.keep(key, found.sizes)
+    return found
+
+
+def quadratic_form(
+    problem: Problem, weights: Floats, method: Method, rng: np.random.Generator
+) -> Form:
+    """Return wᵀ K w for a symmetric problem and (N,) weights with Σ|w| about 1.
+
+    The error of a forced method is not known, and only that of rounding is given.
+    """
+    problem = problem.in_working_precision()
+    unit = ROUNDING_GROWTH * term_size(problem, weights)
+    rounding = unit * float(np.finfo(problem.x.dtype).eps)
+    if is_left_exact(ExactSums(problem), method, 1):
+        found = _exactly(problem, weights)
+    else:
+        with planning():
+            if isinstance(method, Auto):
+                found = _automatically(problem, weights, method, rounding, rng)
+            else:
+                found = _forced(problem, weights, method, rng)
+    rounding *= found.amplification
+    allowed = (problem.tol or EXACT_FLOAT32_ERROR) * abs(found.value)
+    if problem.x.dtype == np.float32 and not 2 * rounding < allowed < math.inf:
+        return quadratic_form(problem.in_float64(), weights, method, rng)
+    # Rounding must not make a squared distance negative.
+    value = 0.0 if -STANDARD_ERRORS * (found.error + rounding) <= found.value < 0 else found.value
+    return replace(found, value=value, error=math.hypot(found.error, rounding))

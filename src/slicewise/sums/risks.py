@@ -1,0 +1,66 @@
+"""Ranks targets by how likely their estimates are to break the contract."""
+
+import numpy as np
+
+from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._core.types import Floats, Indices
+from slicewise.kernels import Gaussian, Laplace
+from slicewise.sums.geometry import NO_ROWS, distances_from
+from slicewise.sums.problem import Problem
+
+MOST_HOT_SPOTS = 24
+
+
+def _hot_spots(
+    problem: Problem, weights: Floats, blur: float, harmless: float, rng: np.random.Generator
+) -> tuple[Indices, Floats]:
+    """Return heavy sources and tight clusters, and the peak that each adds at its own place."""
+    profile = problem.kernel.radial(blur * np.array([0.0, 0.1, 2.0]))
+    sharpness = float(np.ptp(profile))
+    total = weights.sum()
+    if sharpness * total < harmless:
+        return NO_ROWS, np.empty(0)
+    # Enough draws, in proportion to weight, that a cluster which matters is drawn a few times.
+    draws = int(max(96, min(4 * sharpness * total / harmless, 4096, len(problem.y) / 8)))
+    marks = (np.arange(draws) + rng.random(draws)) * (total / draws)
+    rows = np.minimum(np.searchsorted(np.cumsum(weights), marks), len(weights) - 1)
+    points = problem.x[rows]
+    crowd = pair_sums(Gaussian(blur / 3).formula(), points, points, np.ones((draws, 1)))[:, 0]
+    peaks = sharpness * np.maximum((crowd - 1) * total / draws, weights[rows])
+    spots, heights = [], []
+    while len(spots) < MOST_HOT_SPOTS and peaks[best := peaks.argmax()] > harmless / 4:
+        spots.append(rows[best])
+        heights.append(peaks[best])
+        peaks[distances_from(points[best], points) < blur] = 0
+    return np.array(spots, np.intp), np.array(heights)
+
+
+def hidden_peaks(
+    problem: Problem, weights: Floats, blur: float, harmless: float, rng: np.random.Generator
+) -> Floats | None:
+    """Return how much of each sum may come from peaks narrower than the blur, if there are any.
+
+    `weights` are magnitudes, in units of the mean sum. Such a peak is invisible from elsewhere,
+    so nothing but a look at the sources can find it.
+    """
+    spots, peaks = _hot_spots(problem, weights, blur, harmless, rng)
+    if not len(spots):
+        return None
+    fall = Laplace(blur / 2).formula()
+    return pair_sums(fall, problem.x[spots], problem.y, peaks[:, None])[:, 0]
+
+
+def riskiest(risks: list[Floats], count: int) -> Indices:
+    """Return the `count` targets that any measure of risk ranks highest, the worst first.
+
+    The measures take turns, since their sizes cannot be compared.
+    """
+    lists = []
+    for risk in risks:
+        top = np.argpartition(risk, len(risk) - count)[-count:]
+        lists.append(top[np.argsort(risk[top])[::-1]])
+    turns = np.column_stack(lists).ravel()
+    first_turn = np.full(len(risks[0]), len(turns))
+    np.minimum.at(first_turn, turns, np.arange(len(turns)))
+    rows: Indices = turns[first_turn[turns] == np.arange(len(turns))][:count]
+    return rows
