@@ -1,4 +1,4 @@
-"""A DuckDB connection that stays in one scratch folder."""
+"""A DuckDB connection that writes only to a scratch folder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from slicewise._core.threads import thread_count
 
 @dataclass(frozen=True)
 class Database:
-    """DuckDB sees only copies in `folder`, so a user's path is never a pattern or an address."""
+    """A connection, and a folder for the copies of text files that it reads."""
 
     connection: duckdb.DuckDBPyConnection
     folder: Path
@@ -28,6 +28,8 @@ def scratch_database() -> Iterator[Database]:
             "autoload_known_extensions": False,
             # This pass takes seconds on thousands of columns, and finds nothing.
             "disabled_optimizers": "common_subexpressions",
+            # Or the type of a pandas column of objects would be guessed from a few of them.
+            "pandas_analyze_sample": 2**40,
             "temp_directory": folder,
             "threads": thread_count(),
         }

@@ -11,11 +11,13 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
+from slicewise.tables.cells import MISSING, Cells, Labels, Numbers, parse_number
 from slicewise.tables.database import Database
 from slicewise.tables.layout import Row, find_layout, split_rows
 from slicewise.tables.table import Cell, Table, TextFormat
 
 HEAD_LINES = 200
+NAN = "'NaN'::DOUBLE"
 BLANK = " \t\n,;|"
 FRACTION = r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*"
 # The comma of 1,234 may group thousands, so it says nothing about the decimal mark.
@@ -50,7 +52,8 @@ class DelimitedTable(Table):
         if layout.title:
             self.notes.append(f"took line {start} as the header, and left out the lines above it")
         if layout.header is None:
-            self.notes.append("read without a header")
+            count = layout.width
+            self.notes.append(f"read without a header, as {count} column{'s' * (count > 1)}")
         if empty := [line for line in self._empty_lines if line > start]:
             self.notes.append(f"left out empty rows: {len(empty):,}, from line {empty[0]}")
 
@@ -127,14 +130,42 @@ class DelimitedTable(Table):
         if self._decimal == ",":
             foreign += f" OR contains({cell}, '.')"
             cell = f"replace({cell}, ',', '.')"
-        number = f"CASE WHEN {foreign} THEN NULL ELSE try_cast({cell} AS DOUBLE) END"
-        return f"coalesce({number}, 'NaN'::DOUBLE)"
+        return f"CASE WHEN {foreign} THEN NULL ELSE try_cast({cell} AS DOUBLE) END"
+
+    def _select(self, expressions: Sequence[str]) -> list[Any]:
+        selected = ", ".join(f"{sql} AS e{place}" for place, sql in enumerate(expressions))
+        return list(self._query(f"SELECT {selected} FROM cells").values()) if selected else []
 
     def numbers(self, columns: Sequence[int]) -> Floats:
-        numbers = (f"{self._as_number(f'c{c}')} AS n{place}" for place, c in enumerate(columns))
-        found = self._query(f"SELECT {', '.join(numbers)} FROM cells")
+        found = self._select([f"coalesce({self._as_number(f'c{c}')}, {NAN})" for c in columns])
         self._refuse_totals()
-        return np.stack(list(found.values()), dtype=np.float64).T
+        return np.stack(found, dtype=np.float64).T
+
+    def cells(self, columns: Sequence[int]) -> list[Cells]:
+        likely = [column for column in columns if self._starts_with_numbers(column)]
+        numbers = self._select([self._as_number_or_missing(f"c{column}") for column in likely])
+        found: dict[int, Cells] = {
+            column: Numbers(np.asarray(values))
+            for column, values in zip(likely, numbers, strict=True)
+            if not np.ma.is_masked(values)
+        }
+        others = [column for column in columns if column not in found]
+        texts = self._select([f"coalesce(c{column}, '')" for column in others])
+        for column in reversed(others):
+            found[column] = Labels.of(texts.pop().tolist(), self._decimal)
+        self._refuse_totals()
+        return [found[column] for column in columns]
+
+    def _starts_with_numbers(self, column: int) -> bool:
+        texts = (cells[column] for _, cells in self._first_rows if cells[column:] and cells[column])
+        return all(
+            parse_number(t, self._decimal) is not None or MISSING.fullmatch(t) for t in texts
+        )
+
+    def _as_number_or_missing(self, cell: str) -> str:
+        """Return SQL that gives NaN for a missing value, and NULL for any other word."""
+        missing = f"{cell} IS NULL OR regexp_full_match(trim({cell}), '(?i)|{MISSING.pattern}')"
+        return f"coalesce({self._as_number(cell)}, CASE WHEN {missing} THEN {NAN} END)"
 
     def _refuse_totals(self) -> None:
         """A row of totals has numbers like any other, and would pass as a point."""

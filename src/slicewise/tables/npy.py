@@ -1,24 +1,25 @@
-"""NumPy's .npy files."""
+"""Arrays, and NumPy's .npy files."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError
+from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
+from slicewise.tables.cells import Cells, Numbers
 from slicewise.tables.table import Cell, Table
 
+ROWS_IN_CACHE = 512
 
-class NpyTable(Table):
+
+class ArrayTable(Table):
     """A 1-D or 2-D array of real numbers."""
 
-    def __init__(self, path: Path) -> None:
-        try:
-            # Mapping never unpickles, and does not load what is not used.
-            array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-        except ValueError as cause:
-            raise InputError(f"{path} is not a whole .npy file of numbers ({cause})") from None
+    def __init__(self, path: Path, array: NDArray[Any]) -> None:
         if array.dtype.kind not in "biuf":
             raise InputError(f"{path} must hold real numbers, not {array.dtype}")
         if array.ndim not in (1, 2) or array.size == 0:
@@ -30,5 +31,24 @@ class NpyTable(Table):
         whole = list(columns) == list(range(len(self.names)))
         return self._array if whole else self._array.take(columns, axis=1)
 
+    def cells(self, columns: Sequence[int]) -> list[Cells]:
+        array = self.numbers(columns)
+        single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+        turned = np.empty(array.shape[::-1], np.float32 if single else np.float64)
+        run_jobs(
+            lambda rows: np.copyto(turned[:, rows], array[rows].T),
+            blocks(len(array), ROWS_IN_CACHE),
+        )
+        return [Numbers(row, "boolean" if array.dtype == bool else "number") for row in turned]
+
     def cell(self, row: int, column: int) -> Cell:
         return Cell(f"row {row + 1}", str(self._array[row, column]))
+
+
+def npy_table(path: Path) -> ArrayTable:
+    try:
+        # Mapping never unpickles, and does not load what is not used.
+        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except ValueError as cause:
+        raise InputError(f"{path} is not a whole .npy file of numbers ({cause})") from None
+    return ArrayTable(path, array)

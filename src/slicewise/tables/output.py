@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
@@ -21,10 +21,10 @@ ENDINGS = (".npy", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 ROWS_AT_ONCE = 10_000
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
+def check_output(path: Path, inputs: Iterable[Path], endings: tuple[str, ...] = ENDINGS) -> None:
     """Refuse a path that could not or must not be written, before any work is done for it."""
-    if not path.name.lower().endswith(ENDINGS):
-        raise InputError(f"the output {path} must end in one of {', '.join(ENDINGS)}")
+    if not path.name.lower().endswith(endings):
+        raise InputError(f"the output {path} must end in one of {', '.join(endings)}")
     with _draft(path) as draft:
         if path.exists():
             if any(source.exists() and path.samefile(source) for source in inputs):
@@ -37,15 +37,22 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
 def write_output(path: Path, values: Floats, names: Sequence[str]) -> None:
     """Write one or several columns in the format that the path's ending gives."""
     ending = path.name.lower()
+    with replacing(path) as file:
+        if ending.endswith(".npy"):
+            np.save(file, values, allow_pickle=False)
+        else:
+            separator = "\t" if ending.removesuffix(".gz").endswith(".tsv") else ","
+            packed = gzip.GzipFile("", "wb", 6, file, 0) if ending.endswith(".gz") else file
+            with io.TextIOWrapper(packed, encoding="utf-8", newline="\n") as text:
+                write_text(text, values, names, separator)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a new file, which takes the path's place only if the block ends well."""
     with _draft(path) as draft:
         with draft.open("xb") as file:
-            if ending.endswith(".npy"):
-                np.save(file, values, allow_pickle=False)
-            else:
-                separator = "\t" if ending.removesuffix(".gz").endswith(".tsv") else ","
-                packed = gzip.GzipFile("", "wb", 6, file, 0) if ending.endswith(".gz") else file
-                with io.TextIOWrapper(packed, encoding="utf-8", newline="\n") as text:
-                    write_text(text, values, names, separator)
+            yield file
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(os.path.realpath(path))

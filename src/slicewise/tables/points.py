@@ -1,22 +1,19 @@
 """Chooses the columns that are coordinates, checks them, and matches them between tables."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
-from slicewise.tables.table import Table, name_key
+from slicewise.tables.table import INDEX_NAME, Table, listed, name_key, require_columns
 
-# pandas saves its index without a name, and names it thus if the file is read and saved again.
-INDEX_NAME = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 # 1,234.5 or $12 or 5% is meant as a number, so its column is not left out as text.
 FORMATTED_NUMBER = re.compile(
     r"[-+−($€£¥\s]*\d[\d.,'’\s]*([ed][-+]?\d+)?[-)%$€£¥\s]*|[-+]?(nan|inf)", re.IGNORECASE
 )
-NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Points:
 
     def describe(self) -> str:
         """Return the number of columns, and the first of their names if they have any."""
-        names = f" ({_listed(map(repr, self.names))})" if self.table.has_header else ""
+        names = f" ({listed(map(repr, self.names))})" if self.table.has_header else ""
         return f"{len(self.columns):,}{names}"
 
 
@@ -50,15 +47,14 @@ def read_points(
     `weights`. If only some tables have a header, the names apply to those.
     """
     addressed = [table for table in tables if table.has_header] or tables
-    for name in ignore:
-        _require(name, addressed, "--ignore")
+    require_columns(ignore, addressed, "--ignore")
     found = []
     for table in tables:
         asked, unwanted = (columns, ignore) if table in addressed else ((), ())
-        chosen = [_require(name, [table], "--columns") for name in asked] or range(len(table.names))
-        ignored = {table.find(name) for name in unwanted}
+        chosen = _require(asked, table, "--columns") or range(len(table.names))
+        ignored = {column for name in unwanted for column in table.find_all(name)}
         if weights and weights.table is tables[0] and not asked and _alike(table, weights.table):
-            ignored |= {table.find(name) for name in weights.names}
+            ignored |= {column for name in weights.names for column in table.find_all(name)}
         kept = [column for column in dict.fromkeys(chosen) if column not in ignored]
         found.append(_read(table, kept, all_needed=bool(asked)))
     return [found[0], *(_match(found[0], other) for other in found[1:])]
@@ -66,7 +62,7 @@ def read_points(
 
 def read_weights(table: Table, names: Sequence[str] = ()) -> Points:
     """Return the named columns, or all columns of numbers."""
-    chosen = [_require(name, [table], "--weights") for name in names]
+    chosen = _require(names, table, "--weights")
     return _read(table, chosen or list(range(len(table.names))), all_needed=bool(names))
 
 
@@ -75,18 +71,9 @@ def _alike(one: Table, other: Table) -> bool:
     return one.has_header == other.has_header and (one.has_header or one.names == other.names)
 
 
-def _listed(labels: Iterable[str]) -> str:
-    shown = list(labels)
-    more = f" and {len(shown) - NAMES_SHOWN:,} more" if len(shown) > NAMES_SHOWN else ""
-    return ", ".join(shown[:NAMES_SHOWN]) + more
-
-
-def _require(name: str, tables: Sequence[Table], option: str) -> int:
-    for table in tables:
-        if (column := table.find(name)) is not None:
-            return column
-    known = _listed(map(tables[0].label, range(len(tables[0].names))))
-    raise InputError(f"{option}: {tables[0].path} has no column {name!r}; it has {known}")
+def _require(names: Sequence[str], table: Table, option: str) -> list[int]:
+    require_columns(names, [table], option)
+    return [column for name in names for column in table.find_all(name)]
 
 
 def _read(table: Table, columns: list[int], *, all_needed: bool) -> Points:
@@ -172,7 +159,7 @@ def _match(first: Points, other: Points) -> Points:
             repeated = max(own, key=own.count)
             raise InputError(f"{points.table.path} has two columns named {repeated!r}: rename one")
         if alone := [n for n, key in zip(points.names, own, strict=True) if key not in theirs]:
-            labels = _listed(map(repr, alone))
+            labels = listed(map(repr, alone))
             differences.append(f"only {points.table.path} has numbers in {labels}")
     if differences:
         raise InputError(

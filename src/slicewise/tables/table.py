@@ -1,27 +1,32 @@
 """What every file format offers."""
 
+import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from slicewise._core.errors import InputError, check_choice, check_count
 from slicewise._core.types import Floats
+from slicewise.tables.cells import Cells
 
 SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+# pandas saves its index without a name, and names it thus if the file is read and saved again.
+INDEX_NAME = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 
 @dataclass(frozen=True)
 class TextFormat:
-    """What the user says about text files. None leaves it to be found from the file."""
+    """What the user says about a text file or workbook. None leaves it to be found from the file."""
 
     separator: str | None = None
     decimal: str | None = None
     header: bool | None = None
     skip: int = 0
     encoding: str = "utf-8-sig"
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -63,6 +68,10 @@ class Table(ABC):
         """Return those columns as (rows, columns), with NaN for whatever is not a number."""
 
     @abstractmethod
+    def cells(self, columns: Sequence[int]) -> list[Cells]:
+        """Return each of those columns as numbers if it holds nothing else, or else as text."""
+
+    @abstractmethod
     def cell(self, row: int, column: int) -> Cell:
         """Return one cell as it is written. This may be slow: it serves messages."""
 
@@ -83,3 +92,25 @@ class Table(ABC):
         if len(places) > 1:
             raise InputError(f"{self.path} has {len(places)} columns named {name!r}: rename them")
         return places[0] if places else None
+
+    def find_all(self, name: str) -> list[int]:
+        """Return the column of that name, or else name[0], name[1], ... of a column of lists."""
+        if (column := self.find(name)) is not None:
+            return [column]
+        element = re.compile(re.escape(name_key(name)) + r"\[\d+\]")
+        return [place for place, own in enumerate(self.names) if element.fullmatch(name_key(own))]
+
+
+def listed(labels: Iterable[str], most: int = 8) -> str:
+    """Return the first few labels, and how many more there are."""
+    shown = list(labels)
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def require_columns(names: Iterable[str], tables: Sequence[Table], option: str) -> None:
+    """Refuse a name that none of the tables has."""
+    for name in names:
+        if not any(table.find_all(name) for table in tables):
+            known = listed(map(tables[0].label, range(len(tables[0].names))))
+            raise InputError(f"{option}: {tables[0].path} has no column {name!r}; it has {known}")

@@ -1,0 +1,82 @@
+"""A column's cells, as numbers or as text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._core.types import Floats
+
+# Both patterns ignore letter case, and suit DuckDB too. `None` or `-` may name a category.
+ALWAYS_MISSING = r"#?n/?a|<na>|nan|nat|null|\\n|#[a-z/0]+[!?]"
+MISSING = re.compile(ALWAYS_MISSING + r"|none|[-?.]", re.IGNORECASE)
+
+NumberKind: TypeAlias = Literal["number", "boolean", "date", "time"]
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """NaN is a missing value. Dates are seconds since 1970 in UTC, and times since midnight."""
+
+    values: Floats
+    kind: NumberKind = "number"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def missing(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Row i holds `labels[codes[i]]`. The first label is "", a missing value."""
+
+    codes: NDArray[np.int32]
+    labels: list[str]
+    decimal: str = "."
+
+    @classmethod
+    def of(cls, texts: Sequence[str], decimal: str = ".") -> Self:
+        places = {"": 0}
+        codes = [places.setdefault(text, len(places)) for text in texts]
+        return cls(np.array(codes, np.int32), list(places), decimal)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def missing(self) -> NDArray[np.bool_]:
+        return np.logical_not(self.codes)
+
+    def counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes, minlength=len(self.labels))
+
+    def renamed(self, labels: list[str]) -> Self:
+        """Replace each label by the one in its place, and merge those that become equal."""
+        if labels == self.labels:
+            return self
+        merged = self.of(labels, self.decimal)
+        return replace(merged, codes=merged.codes[self.codes])
+
+
+Cells: TypeAlias = Numbers | Labels
+
+
+def parse_number(text: str, decimal: str = ".") -> float | None:
+    """Return the number that a text spells with that decimal mark, or None."""
+    # Python would read the label 2024_01 as 202401.
+    if "_" in text or (decimal == "," and "." in text):
+        return None
+    try:
+        return float(text.replace(decimal, "."))
+    except ValueError:
+        return None

@@ -1,0 +1,69 @@
+"""Data frames and arrays in memory, as tables."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise._core.inputs import _on_host
+from slicewise.tables.database import scratch_database
+from slicewise.tables.files import open_table
+from slicewise.tables.npy import ArrayTable
+from slicewise.tables.table import Table
+from slicewise.tables.typed import TypedTable, reading
+
+
+@contextmanager
+def as_table(name: str, source: Any) -> Iterator[Table]:
+    """Open a path, a pandas, Polars or Arrow frame, or an array. Messages call it `name`."""
+    if isinstance(source, str | os.PathLike):
+        with open_table(Path(source)) as table:
+            yield table
+        return
+    if hasattr(source, "to_frame"):
+        source = source.to_frame()
+    if hasattr(source, "collect"):
+        raise InputError(f"{name} is a lazy frame: pass {name}.collect()")
+    if not hasattr(source, "columns"):
+        try:
+            array = np.asarray(_on_host(name, source))
+        except ValueError as cause:
+            raise InputError(f"{name} must be a data frame, an array or a path ({cause})") from None
+        yield ArrayTable(Path(name), array)
+        return
+    names = [str(column) for column in getattr(source, "column_names", None) or source.columns]
+    if not names:
+        raise InputError(f"{name} has no columns")
+    with scratch_database() as database:
+        with reading(Path(name)):
+            frame = _plain_pandas(source) if hasattr(source, "iloc") else _Stream(source)
+            database.connection.register("frame", frame)
+            rows = database.connection.table("frame")
+        yield TypedTable(Path(name), rows, names)
+
+
+class _Stream:
+    """Shows DuckDB only the Arrow stream, since it would ask for pyarrow to read a Polars frame."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._frame.__arrow_c_stream__(requested_schema)
+
+
+def _plain_pandas(frame: Any) -> Any:
+    """Return a frame without the types that DuckDB does not know."""
+    plain = frame.set_axis([f"c{place}" for place in range(frame.shape[1])], axis=1)
+    for name, dtype in plain.dtypes.items():
+        if dtype.name.startswith("Sparse"):
+            plain[name] = plain[name].sparse.to_dense()
+        elif dtype.name.startswith("period"):
+            plain[name] = plain[name].dt.start_time
+        elif dtype.name.startswith(("category", "interval")):
+            plain[name] = plain[name].astype("string")
+    return plain
