@@ -1,11 +1,14 @@
 """The list of commands, and how each failure ends."""
 
 import sys
+import traceback
 from collections.abc import Sequence
 
 import typer
 
 from slicewise._core.errors import InputError
+from slicewise.cli.compare_command import compare_command
+from slicewise.cli.distance_command import distance_command
 from slicewise.cli.sum_command import sum_command
 from slicewise.cli.terminal import show
 
@@ -17,12 +20,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("compare")(compare_command)
+app.command("distance")(distance_command)
 app.command("sum")(sum_command)
 
 
 @app.callback()
 def _describe() -> None:
-    """Fast kernel sums in any dimension, with a checked error."""
+    """Compare tables, measure distances between samples and add up kernels, in any dimension."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,6 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(failure))
     except MemoryError as failure:
         return _fail(f"out of memory: {failure}")
+    except Exception:
+        # Python would end with status 1, which `compare` keeps for a change.
+        traceback.print_exc()
+        return _fail("this is a fault in slicewise; please report it with the lines above")
     if status == INTERRUPTED:
         show("slicewise: interrupted", sys.stderr)
     return int(status or 0)

@@ -24,6 +24,6 @@ def column_names(words: Sequence[str] | None, tables: Sequence[Table]) -> list[s
     """Split at commas, but for a word that is a column's name as it stands."""
     names = []
     for word in words or []:
-        is_name = any(table.find(word) is not None for table in tables)
+        is_name = any(table.find_all(word) for table in tables)
         names += [word] if is_name else [name.strip() for name in word.split(",")]
     return names

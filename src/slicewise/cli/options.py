@@ -4,17 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-KERNEL, METHOD, TABLES = "Kernel", "Accuracy and method", "Reading tables"
+KERNEL, METHOD, COLUMNS = "Kernel", "Accuracy and method", "Columns"
+FORMATS = "a CSV or TSV file (which may be .gz), or a .parquet, .xlsx or .npy file."
+KERNEL_NAMES = (
+    "gaussian, laplace, matern, energy, riesz, rational_quadratic, multiquadric, "
+    "inverse_multiquadric, thin_plate, logarithmic, cramer_wold or smoothed_cumulative."
+)
 
-Kernel = Annotated[
-    str,
-    Option(
-        metavar="NAME",
-        help="gaussian, laplace, matern, energy, riesz, rational_quadratic, multiquadric, "
-        "inverse_multiquadric, thin_plate or logarithmic.",
-        rich_help_panel=KERNEL,
-    ),
-]
+Kernel = Annotated[str, Option(metavar="NAME", help=KERNEL_NAMES, rich_help_panel=KERNEL)]
 Scale = Annotated[
     float | None,
     Option(help="The kernel's width. By default, the median distance.", rich_help_panel=KERNEL),
@@ -55,51 +52,18 @@ Sampling = Annotated[
     str | None,
     Option(metavar="RULE", help="For features: iid, orthogonal or sobol.", rich_help_panel=METHOD),
 ]
-Seed = Annotated[
-    int | None, Option(min=0, help="Makes the result repeatable.", rich_help_panel=METHOD)
-]
+Seed = Annotated[int | None, Option(min=0, help="Makes the result repeatable.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 Columns = Annotated[
     list[str] | None,
     Option(
         metavar="NAMES",
         help="Use only these columns: a,b,c, or 1,2,3 without a header.",
-        rich_help_panel=TABLES,
+        rich_help_panel=COLUMNS,
     ),
 ]
 Ignore = Annotated[
     list[str] | None,
-    Option(metavar="NAMES", help="Leave these columns out.", rich_help_panel=TABLES),
-]
-Separator = Annotated[
-    str | None,
-    Option(
-        metavar="SIGN",
-        help="A sign, tab or space. By default, detected (but for space).",
-        rich_help_panel=TABLES,
-    ),
-]
-Decimal = Annotated[
-    str | None,
-    Option(metavar="MARK", help="'.' or ','. By default, detected.", rich_help_panel=TABLES),
-]
-Header = Annotated[
-    bool | None,
-    Option(
-        "--header/--no-header",
-        help="Whether the first row holds names. By default, detected.",
-        rich_help_panel=TABLES,
-    ),
-]
-Skip = Annotated[
-    int, Option(metavar="LINES", help="Lines to pass over at the top.", rich_help_panel=TABLES)
-]
-Encoding = Annotated[
-    str,
-    Option(
-        metavar="NAME",
-        help="Such as cp1252 or utf-16. By default, UTF-8.",
-        show_default=False,
-        rich_help_panel=TABLES,
-    ),
+    Option(metavar="NAMES", help="Leave these columns out.", rich_help_panel=COLUMNS),
 ]

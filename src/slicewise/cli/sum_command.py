@@ -8,19 +8,22 @@ from typing import Annotated
 import typer
 
 from slicewise.cli import options
+from slicewise.cli.groups import with_groups
+from slicewise.cli.progress import showing_progress
+from slicewise.cli.reading import Reading
 from slicewise.cli.terminal import show
 
 
+@with_groups
 def sum_command(
     sources: Annotated[
         Path,
-        typer.Argument(
-            metavar="SOURCES", help="The points x: a .npy, CSV or TSV file, which may be .gz text."
-        ),
+        typer.Argument(metavar="SOURCES", help=f"The points x: {options.FORMATS}"),
     ],
     targets: Annotated[
         Path | None, typer.Argument(metavar="TARGETS", help="The points y. By default, SOURCES.")
     ] = None,
+    *,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -45,11 +48,7 @@ def sum_command(
     seed: options.Seed = None,
     columns: options.Columns = None,
     ignore: options.Ignore = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    skip: options.Skip = 0,
-    encoding: options.Encoding = "utf-8-sig",
+    reading: Reading,
 ) -> None:
     """For each target y, add up weight × K(x, y) over all sources x."""
     # Imported late, so that --help does not wait for them.
@@ -59,7 +58,7 @@ def sum_command(
     from slicewise.cli.sum_inputs import read_sum_inputs
     from slicewise.kernels import KERNELS
     from slicewise.methods import METHODS
-    from slicewise.tables import TextFormat, check_output, write_output, write_text
+    from slicewise.tables import check_output, write_output, write_text
 
     check_number("--tol", tol, above=0, inclusive=True)
     chosen_kernel = build("--kernel", kernel, KERNELS, scale=scale, nu=nu, alpha=alpha, power=power)
@@ -72,33 +71,35 @@ def sum_command(
         directions=directions,
         sampling=sampling,
     )
-    text_format = TextFormat(separator, decimal, header, skip, encoding)
     paths = [sources] if targets is None else [sources, targets]
     if output is not None:
         check_output(output, [*paths, Path(weights)] if weights else paths)
 
     messages = sys.stderr if output is None else sys.stdout
-    inputs = read_sum_inputs(paths, weights, text_format, columns, ignore)
+    with showing_progress() as progress:
+        progress("reading")
+        inputs = read_sum_inputs(paths, weights, reading, columns, ignore)
+        progress("summing")
+        start = time.perf_counter()
+        sums, report = kernel_sum_with_report(
+            inputs.sources,
+            inputs.targets,
+            inputs.weights,
+            kernel=chosen_kernel,
+            tol=tol,
+            method=chosen_method,
+            rng=seed,
+        )
+        seconds = time.perf_counter() - start
+        if output is not None:
+            progress(f"writing {output}")
+            write_output(output, sums, inputs.sum_names)
+
     for note in inputs.notes:
         show(f"note     {note}", messages)
-
-    start = time.perf_counter()
-    sums, report = kernel_sum_with_report(
-        inputs.sources,
-        inputs.targets,
-        inputs.weights,
-        kernel=chosen_kernel,
-        tol=tol,
-        method=chosen_method,
-        rng=seed,
-    )
-    seconds = time.perf_counter() - start
-
     if output is None:
         write_text(sys.stdout, sums, inputs.sum_names)
         sys.stdout.flush()
-    else:
-        write_output(output, sums, inputs.sum_names)
 
     sizes = ", ".join(f"{size:,} {name}" for name, size in report.sizes.items())
     verdict = "within" if report.error <= tol else "OVER"

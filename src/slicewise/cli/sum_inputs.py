@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
 from slicewise.cli.choices import column_names
+from slicewise.cli.reading import Reading
 from slicewise.tables import Points, Table, TextFormat, open_table, read_points, read_weights
 
 
@@ -27,14 +27,15 @@ class SumInputs:
 def read_sum_inputs(
     paths: Sequence[Path],
     weights: str | None,
-    text_format: TextFormat,
+    reading: Reading,
     columns: Sequence[str] | None,
     ignore: Sequence[str] | None,
 ) -> SumInputs:
     """Read the sources, the targets if `paths` has a second, and the weights."""
-    with ExitStack() as files:
+    text_format = reading.formats(len(paths))[0]
+    with reading.open(paths) as opened:
         # A file named twice is read once, which also lets the sum use its symmetry.
-        tables = [files.enter_context(open_table(p, text_format)) for p in dict.fromkeys(paths)]
+        tables = list(dict.fromkeys(opened))
         weighting = None if weights is None else _weights(weights, tables[0], text_format)
         sources, *targets = read_points(
             tables,

@@ -1,0 +1,103 @@
+"""`slicewise distance`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from slicewise._core.errors import InputError
+from slicewise.cli import options
+from slicewise.cli.divergence_options import DivergenceOptions
+from slicewise.cli.groups import with_groups
+from slicewise.cli.progress import showing_progress
+from slicewise.cli.reading import Reading
+from slicewise.cli.terminal import show_json, show_result
+
+if TYPE_CHECKING:
+    from slicewise._core.types import Floats
+    from slicewise.tables import Points, Table
+
+
+@with_groups
+def distance_command(
+    a: Annotated[Path, Argument(metavar="A", help=f"One sample: {options.FORMATS}")],
+    b: Annotated[Path, Argument(metavar="B", help="The other sample.")],
+    *,
+    chosen: DivergenceOptions,
+    weights: Annotated[
+        str | None, Option(metavar="NAME", help="A column of both files that weights their rows.")
+    ] = None,
+    standardize: Annotated[
+        bool, Option("--standardize", help="Scale each column by its deviation in both files.")
+    ] = False,
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    columns: options.Columns = None,
+    ignore: options.Ignore = None,
+    reading: Reading,
+) -> None:
+    """Measure how far apart two samples of numbers are, with the error of that figure."""
+    from slicewise.cli.choices import column_names
+    from slicewise.tables import read_points
+
+    divergence = chosen.build()
+    with showing_progress() as progress:
+        progress("reading")
+        with reading.open([a, b]) as tables:
+            masses = [None if weights is None else _weights(table, weights) for table in tables]
+            first, second = read_points(
+                tables,
+                columns=column_names(columns, tables),
+                ignore=column_names(ignore, tables) + ([] if weights is None else [weights]),
+            )
+        progress("measuring")
+        x, y = _standardized([first, second]) if standardize else (first.values, second.values)
+        found = divergence.estimate(x, y, x_weights=masses[0], y_weights=masses[1], rng=seed)
+    notes = list(dict.fromkeys(f"{table.path}: {note}" for table in tables for note in table.notes))
+    value, error = float(found.value), float(found.error)
+    if as_json:
+        show_json(
+            {
+                "value": value,
+                "error": error,
+                "divergence": repr(divergence),
+                "rows": [len(x), len(y)],
+                "columns": first.names,
+                "notes": notes,
+            }
+        )
+        return
+    show_result(
+        [
+            *(f"note        {note}" for note in notes),
+            f"rows        {len(x):,} and {len(y):,}",
+            f"columns     {first.describe()}{', standardized' * standardize}",
+            f"divergence  {divergence}",
+            f"value       {value:.7g}",
+            f"error       {error:.2g} (one standard error of the computation, for these rows)",
+        ]
+    )
+
+
+def _weights(table: "Table", name: str) -> "Floats":
+    from slicewise.tables import read_weights
+
+    values = read_weights(table, [name]).values
+    if values.shape[1] > 1 or values.min() < 0 or not values.any():
+        raise InputError(
+            f"--weights: {name!r} of {table.path} must be one column, with no negative number "
+            "and not all 0"
+        )
+    return values[:, 0]
+
+
+def _standardized(samples: "Sequence[Points]") -> "list[Floats]":
+    import numpy as np
+
+    pooled = np.concatenate([sample.values for sample in samples], dtype=np.float64)
+    pooled -= pooled[0].copy()
+    pooled -= pooled.mean(axis=0)
+    deviations = pooled.std(axis=0)
+    pooled /= np.where(deviations > 0, deviations, 1)
+    return np.split(pooled, [len(samples[0].values)])

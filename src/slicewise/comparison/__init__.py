@@ -1,0 +1,1 @@
+"""Compares two tables whose columns are of any kind."""

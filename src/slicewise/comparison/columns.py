@@ -1,0 +1,157 @@
+"""Reads the columns that two tables share, and sets aside those that name rows."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise.comparison.choices import Choices
+from slicewise.comparison.kinds import as_labels, read_column
+from slicewise.comparison.matching import LeftOut, Match, match_columns
+from slicewise.tables.cells import Cells, Labels, Numbers
+from slicewise.tables.table import Table, listed, name_key
+
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|row|id[ _].*)|.*[a-z](Id|ID)")
+# Text with more distinct values than this, in over half of its rows, has no categories.
+FEW_VALUES = 30
+FEWEST_ROWS = 5
+# Random whole numbers are all distinct with a chance of exp(−rows² / (2 · range)).
+NO_ACCIDENT = 14
+SPELLINGS_CHECKED = 1000
+PRESENT = "present"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of both tables. Its kind is that of its numbers, "category" or "presence"."""
+
+    name: str
+    kind: str
+    parts: Sequence[Cells]
+
+
+@dataclass(frozen=True, eq=False)
+class SharedColumns:
+    """The columns to compare, those that only one table has, and the others that are left out."""
+
+    columns: list[Column]
+    unmatched: list[LeftOut]
+    left_out: list[LeftOut]
+    notes: list[str]
+
+
+def read_columns(
+    tables: Sequence[Table], choices: Choices, progress: Callable[[str], object]
+) -> SharedColumns:
+    """Match the columns, read them, and decide on the kind of each."""
+    matching = match_columns(tables, choices)
+    cells = []
+    for side, table in enumerate(tables):
+        progress(f"reading {table.path}")
+        cells.append(table.cells([match.places[side] for match in matching.matches]))
+    columns, left_out, notes = [], [], []
+    alone = len(matching.matches) == 1
+    for match, *raw in zip(matching.matches, *cells, strict=True):
+        parts = read_column(match, raw, tables, choices)
+        if all(part.missing().all() for part in parts):
+            left_out.append(LeftOut(match.name, "empty"))
+        elif reason := _why_not(match, parts, alone):
+            if any(part.missing().any() for part in parts):
+                reason += "; only its missing values are compared"
+                columns.append(Column(match.name, "presence", list(map(_presence, parts))))
+            left_out.append(LeftOut(match.name, reason))
+        elif isinstance(parts[0], Numbers) and not _are_codes(match, parts):
+            columns.append(Column(match.name, parts[0].kind, _equally_precise(parts)))
+        else:
+            labels = [as_labels(part) if isinstance(part, Numbers) else part for part in parts]
+            columns.append(Column(match.name, "category", labels))
+            notes += _near_spellings(match.name, labels)
+    if not columns:
+        reasons = listed(f"{column.name!r} ({column.reason})" for column in left_out)
+        raise InputError(
+            f"no column is left to compare: {reasons}; name those to keep in "
+            f"{choices.option('columns')}"
+            + ", or pass --separator"
+            * (alone and choices.on_command_line)
+        )
+    notes = [f"{table.path}: {note}" for table in tables for note in table.notes] + notes
+    return SharedColumns(
+        columns, matching.unmatched, matching.left_out + left_out, list(dict.fromkeys(notes))
+    )
+
+
+def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
+    """Return why a column's values say nothing about its table's distribution, or ""."""
+    if match.required or match.categorical:
+        return ""
+    filled = [part for part in parts if not part.missing().all()]
+    if texts := [part for part in filled if isinstance(part, Labels)]:
+        if not all(_mostly_distinct(len(t.labels) - 1, np.count_nonzero(t.codes)) for t in texts):
+            return ""
+        example = texts[0].labels[1]
+        is_prose = sum(" " in label for label in texts[0].labels[1:6]) > 2
+        return f"{'free text' if is_prose else 'an identifier'}, such as {example[:40]!r}"
+    if alone or not _are_whole(filled):
+        return ""
+    is_named = bool(ID_NAME.fullmatch(match.name))
+    numbers = [part for part in filled if isinstance(part, Numbers)]
+    return "an identifier" if all(_numbers_rows(part, is_named) for part in numbers) else ""
+
+
+def _mostly_distinct(distinct: int, rows: int | np.integer) -> bool:
+    return bool(2 * distinct > rows if distinct > FEW_VALUES else distinct == rows >= FEWEST_ROWS)
+
+
+def _are_whole(parts: Sequence[Cells]) -> bool:
+    def is_whole(part: Cells) -> bool:
+        return (
+            isinstance(part, Numbers)
+            and part.kind == "number"
+            and not (np.isinf(part.values) | (np.floor(part.values) < part.values)).any()
+        )
+
+    return all(is_whole(part[:100]) and is_whole(part) for part in parts)
+
+
+def _numbers_rows(part: Numbers, is_named: bool) -> bool:
+    """Tell whether whole numbers are there to tell the rows apart."""
+    start = part.values[:1000]
+    if not is_named and len(np.unique(start, equal_nan=False)) < len(start):
+        return False
+    values = np.sort(part.values[~part.missing()])
+    rows, distinct = len(values), 1 + int(np.count_nonzero(np.diff(values)))
+    if is_named:
+        return distinct == rows > 1 or _mostly_distinct(distinct, rows)
+    if distinct < rows or rows < FEWEST_ROWS:
+        return False
+    span = float(values[-1] - values[0])
+    return rows**2 > 2 * NO_ACCIDENT * span or bool((np.diff(part.values) == 1).all())
+
+
+def _are_codes(match: Match, parts: Sequence[Cells]) -> bool:
+    """The numbers of a `store_id` have no order."""
+    return bool(ID_NAME.fullmatch(match.name)) and not match.required and _are_whole(parts)
+
+
+def _presence(part: Cells) -> Labels:
+    return Labels((~part.missing()).astype(np.int32), ["", PRESENT])
+
+
+def _equally_precise(parts: Sequence[Cells]) -> list[Cells]:
+    """Round to single precision if one table has no more, so that its 0.1 is the other's 0.1."""
+    numbers = [part for part in parts if isinstance(part, Numbers)]
+    if all(part.values.dtype == np.float64 for part in numbers):
+        return list(numbers)
+    with np.errstate(over="ignore"):
+        return [Numbers(p.values.astype(np.float32, copy=False), p.kind) for p in numbers]
+
+
+def _near_spellings(name: str, parts: Sequence[Labels]) -> list[str]:
+    seen: dict[str, str] = {}
+    for label in (label for part in parts for label in part.labels[1:SPELLINGS_CHECKED]):
+        other = seen.setdefault(name_key(label).rstrip("."), label)
+        if other != label:
+            return [f"column {name!r}: {other[:40]!r} and {label[:40]!r} count as different values"]
+    return []
