@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import slicewise as sw
+from slicewise.sums import planner
 from tests import brute_force
 from tests.brute_force import assert_contract, checked_sum, nonnegative_columns, reference
 from tests.sums.samples import KERNELS, LARGE, letters, normal, sheet
@@ -52,6 +53,14 @@ def test_every_kernel(name, dim, tol):
 def test_signed_weights_are_approximated_too(dim, family, tol):
     x = normal(LARGE, dim) if dim == 2 else sheet(LARGE, dim)
     assert checked_sum(x, None, normal(LARGE, seed=5), kernel=family, tol=tol).method != "exact"
+
+
+def test_slices_take_over_where_landmarks_end(monkeypatch):
+    # Otherwise that happens only at sizes that no test can afford.
+    monkeypatch.setattr(planner, "MOST_LANDMARKS", 48)
+    x = letters().copy()
+    x[:3] *= 5
+    assert checked_sum(x, kernel="laplace", tol=2.5e-3).method == "slicing"
 
 
 @pytest.mark.parametrize("factor", [0.01, 0.1, 100])

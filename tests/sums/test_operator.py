@@ -101,19 +101,21 @@ def cloud(count, dim, seed=0):
     return normal(count, dim, seed=seed) if dim <= 3 else sheet(count, dim, seed=seed)
 
 
-@pytest.mark.parametrize(("dim", "name", "tol"), PLANNED)
-def test_a_planned_operator_meets_the_contract_for_new_weights(dim, name, tol):
+@pytest.mark.parametrize(("dim", "name"), [(2, "gaussian"), (2, "laplace"), (8, "gaussian")])
+def test_a_planned_operator_meets_the_contract_for_new_weights(dim, name):
     x = cloud(14_000, dim)
     x[:5] *= 6
-    op = sw.KernelOperator(x, kernel=name, tol=tol, rng=0)
-    assert op.report.method != "exact"
-    assert op.report.error <= tol
     weights = np.column_stack([np.random.default_rng(7).random(len(x)), normal(len(x), seed=8)])
-    sums, kernel = op @ weights, op.report.kernel
-    positive = brute_force.nonnegative_columns(kernel, weights)
-    assert_contract(sums, reference(kernel, x, None, weights), tol, positive)
-    form = weights.T @ sums
-    assert form[0, 1] == pytest.approx(form[1, 0], abs=1e-8 * abs(form[0, 0]))
+    kernel = KERNELS[name].with_scale(brute_force.median_distance(x))
+    truth = reference(kernel, x, None, weights)
+    for tol in (1e-2, 1e-3):
+        op = sw.KernelOperator(x, kernel=kernel, tol=tol, rng=0)
+        assert op.report.method != "exact" or tol < 1e-2
+        assert op.report.error <= tol
+        sums = op @ weights
+        assert_contract(sums, truth, tol, nonnegative=[True, False])
+        form = weights.T @ sums
+        assert form[0, 1] == pytest.approx(form[1, 0], abs=1e-8 * form[0, 0])
 
 
 @pytest.mark.parametrize(("dim", "name", "tol"), PLANNED)

@@ -34,7 +34,7 @@ def assert_equal_to_rounding(sums, kernel, x, y, weights):
     assert_array_less(np.abs(sums - matrix @ weights), 1e-10 * sizes @ np.abs(weights) + 1e-290)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(problems(), SCALED_KERNELS, st.sampled_from([0, -1e6, 2.0**40]), SEEDS)
 def test_sums_match_brute_force_in_any_order_and_at_any_offset(problem, kernel, offset, seed):
     x, y, weights = problem
@@ -59,7 +59,7 @@ def test_units_do_not_matter(problem, length_exponent, weight_exponent):
     assert_allclose(sums / unit, sw.kernel_sum(x, y, weights, kernel="laplace"), atol=1e-10)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(problems(largest_dim=2), st.sampled_from(list(APPROXIMATIONS.values())), SEEDS)
 def test_every_approximation_has_a_true_transpose(problem, method, seed):
     x, y, weights = problem

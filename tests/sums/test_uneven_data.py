@@ -115,3 +115,23 @@ def test_a_few_targets_in_the_far_tail_keep_their_tiny_sums(dim):
     x, y = normal(8000, dim), normal(8000, dim, seed=1)
     y[::1000] += np.linspace(5, 30, 8)[:, None]
     assert brute_force.checked_sum(x, y, tol=1e-2).method != "exact"
+
+
+@pytest.mark.parametrize("name", ["gaussian", "laplace"])
+def test_the_many_outliers_of_a_large_sample_keep_their_small_sums(name):
+    x = np.random.default_rng(0).standard_t(2, (100_000, 5)).astype(np.float32)
+    sums, report = sw.kernel_sum_with_report(x, kernel=name, tol=1e-2, rng=0)
+    assert report.method != "exact"
+    rows = np.argsort(np.linalg.norm(x, axis=1))[-8000::10]
+    truth = brute_force.reference(report.kernel, x, x[rows])
+    assert brute_force.contract_shares(sums[rows], truth, 1e-2, nonnegative=True)["tenth"] <= 1
+
+
+def test_small_sums_beside_one_class_hold_for_many_seeds():
+    rng = np.random.default_rng(0)
+    x, y = (rng.standard_t(2, (count, 5)).astype(np.float32) for count in (60_000, 15_000))
+    one_class, kernel = x[x[:, 0] > np.quantile(x[:, 0], 0.9)], sw.RationalQuadratic(1.0, 2.7)
+    truth = brute_force.reference(kernel, one_class, y)
+    for seed in range(20):
+        sums = sw.kernel_sum(one_class, y, kernel=kernel, rng=seed)
+        brute_force.assert_contract(sums, truth, 1e-3, nonnegative=True)
