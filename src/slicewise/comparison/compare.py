@@ -17,7 +17,7 @@ from slicewise.comparison.result import ColumnComparison, Comparison, ExtremeRow
 from slicewise.comparison.summaries import describe
 from slicewise.inference.two_sample import two_sample_test
 from slicewise.tables import Table, as_table
-from slicewise.tables.cells import Cells, Labels
+from slicewise.tables.cells import Cells, Labels, Numbers
 
 FEWEST_RESAMPLES = 999
 # A low level gets enough resamples for this many to lie beyond it.
@@ -64,7 +64,13 @@ def compare(
         (True, '3')
     """
     choices = Choices(
-        *map(_as_words, (columns, ignore, categories, missing)), day_first, level, min_effect
+        columns=_as_words(columns),
+        ignore=_as_words(ignore),
+        categories=_as_words(categories),
+        missing=_as_words(missing),
+        day_first=day_first,
+        level=level,
+        min_effect=min_effect,
     )
     with as_table("a", a) as first, as_table("b", b) as second:
         return compare_tables([first, second], choices, blocks=blocks, rng=rng)
@@ -125,7 +131,7 @@ def compare_tables(
             ranked, test.columns, map_jobs(describe, ranked), strict=True
         )
     )
-    extreme = test.witness.extreme_rows(x, y, count=EXTREME_ROWS) if counts(test) else ([], [])
+    extreme = test.witness.extreme_rows(x, y, count=EXTREME_ROWS) if counts(test) else ()
     notes = shared.notes + _too_few_rows(len(x), len(y), choices.level)
     notes += _separate_periods(ranked, choices) if counts(test) else []
     return Comparison(
@@ -166,7 +172,7 @@ def _separate_periods(columns: Sequence[Column], choices: Choices) -> list[str]:
         dates = [
             p.values[~p.missing()]
             for p in column.parts
-            if column.kind == "date" and not isinstance(p, Labels)
+            if isinstance(p, Numbers) and p.kind == "date"
         ]
         if dates and all(map(len, dates)) and max(map(np.min, dates)) > min(map(np.max, dates)):
             notes.append(
@@ -176,7 +182,7 @@ def _separate_periods(columns: Sequence[Column], choices: Choices) -> list[str]:
     return notes
 
 
-def _rows(ranked: Sequence[Column], side: int, rows: Indices | list[int]) -> tuple[ExtremeRow, ...]:
+def _rows(ranked: Sequence[Column], side: int, rows: Indices) -> tuple[ExtremeRow, ...]:
     shown = ranked[:EXTREME_CELLS]
     return tuple(
         ExtremeRow(int(row), {column.name: _text(column.parts[side], row) for column in shown})

@@ -69,7 +69,7 @@ def _day(text: str, day_first: bool) -> int | None:
 
 
 def find_order(texts: Iterable[str]) -> tuple[bool | None, str]:
-    """Return whether the day comes first, if a date shows it; or else a date that has two readings."""
+    """Return whether the day comes first, if a date shows it, or else an unclear date."""
     unclear = ""
     for match in filter(None, map(EITHER_ORDER.match, texts)):
         first, second = int(match[1]), int(match[2] or match[4])

@@ -41,7 +41,7 @@ class Encoding(Protocol):
 
 @dataclass(frozen=True)
 class NumberEncoding:
-    """(value − centre) / spread, with 0 for a missing value, and a flag for it if any is missing."""
+    """(value − centre) / spread, or 0 for a missing value, which a second coordinate flags."""
 
     centre: float
     spread: float
@@ -83,7 +83,7 @@ class NumberEncoding:
 
 def _gaps(values: Floats, centre: float) -> Floats:
     with np.errstate(over="ignore"):
-        gaps = np.nan_to_num(np.abs(values - centre))
+        gaps: Floats = np.nan_to_num(np.abs(values - centre))
     return gaps[gaps > ROUNDING * abs(centre)]
 
 
@@ -144,10 +144,10 @@ def encode_rows(encodings: Sequence[Encoding], columns: Sequence[Cells]) -> Floa
     points = np.empty((len(columns[0]), places[-1].stop), np.float32)
 
     def work(rows: slice) -> None:
-        block = np.empty(points[rows].shape[::-1], np.float32)
+        block = np.empty((points.shape[1], rows.stop - rows.start), np.float32)
         for encoding, column, place in zip(encodings, numbers, places, strict=True):
             encoding.encode(column.values[rows], block[place])
-        for few in blocks(block.shape[0], 16):
+        for few in blocks(len(block), 16):
             points[rows, few] = block[few].T
 
     run_jobs(work, blocks(len(points), ROWS_AT_ONCE))

@@ -82,7 +82,7 @@ def _tidy(part: Cells, missing: Sequence[str]) -> Cells:
         marked = np.isin(part.values, np.array(marks, part.values.dtype))
         return Numbers(np.where(marked, np.nan, part.values))
     words = set(missing)
-    labels = (unicodedata.normalize("NFC", label.strip()) for label in part.labels)
+    labels = (unicodedata.normalize("NFC", " ".join(label.split())) for label in part.labels)
     return part.renamed(
         [
             ""
@@ -151,8 +151,8 @@ def _day_orders(
             )
         if unclear:
             table.notes.append(
-                f"read dates such as {unclear[:40]!r} with the {'day' if shown else 'month'} first, "
-                "as in the other table"
+                f"read dates such as {unclear[:40]!r} with the {'day' if shown else 'month'} "
+                "first, as in the other table"
             )
     return [bool(shown if order is None else order) for order, _ in found]
 

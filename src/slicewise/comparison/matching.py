@@ -80,10 +80,10 @@ def match_columns(tables: Sequence[Table], choices: Choices) -> Matching:
         )
         for pair in pairs
     ]
-    once = {name_key(column.name): column for column in reversed(left_out)}
-    return Matching(
-        matches, unmatched, [c for c in dict.fromkeys(left_out) if once[name_key(c.name)] == c]
-    )
+    once: dict[str, LeftOut] = {}
+    for column in left_out:
+        once.setdefault(name_key(column.name), column)
+    return Matching(matches, unmatched, list(once.values()))
 
 
 def _by_position(tables: Sequence[Table], kept: Sequence[list[int]]) -> list[tuple[int, int]]:

@@ -1,7 +1,7 @@
 """Describes how a column is distributed in each table, in words and as shares to plot."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,8 +44,9 @@ def percent(share: float, digits: int = 3) -> str:
     return np.format_float_positional(100 * share, digits, fractional=False, trim="-") + "%"
 
 
-def _change(first: float, second: float, spell: Callable[[float, int], str]) -> str:
+def _change(pair: Iterable[float], spell: Callable[[float, int], str]) -> str:
     """Return "first → second", with just enough digits to tell them apart."""
+    first, second = pair
     digits = next((n for n in range(3, 15) if spell(first, n) != spell(second, n)), 3)
     return f"{spell(first, digits)} → {spell(second, digits)}"
 
@@ -65,7 +66,7 @@ def _speller(kind: NumberKind, span: float) -> Callable[[float, int], str]:
 
 
 def _missing_words(missing: tuple[float, float]) -> list[str]:
-    return [f"missing {_change(*missing, percent)}"] if any(missing) else []
+    return [f"missing {_change(missing, percent)}"] if any(missing) else []
 
 
 def _describe_labels(parts: Sequence[Labels], missing: tuple[float, float]) -> Distribution:
@@ -77,8 +78,9 @@ def _describe_labels(parts: Sequence[Labels], missing: tuple[float, float]) -> D
     # In units of its sampling error, so that a rare label that appears or vanishes is named.
     moves = np.abs(shares[1] - shares[0]) / np.sqrt(shares.sum(axis=0))
     shown = np.argsort(-moves, kind="stable")[:MOST_BARS]
-    named = shown[: 1 if len(labels) == 2 else 2] if len(labels) > 1 or not any(missing) else []
-    words = [f"{labels[k][:40]!r} {_change(*shares[:, k], percent)}" for k in named]
+    # One share of two says it all, and a lone label's says no more than the missing share.
+    named = shown[: min(2, len(labels) - 1) if len(labels) > 1 else int(not any(missing))]
+    words = [f"{labels[k][:40]!r} {_change(shares[:, k], percent)}" for k in named]
     summary = ", ".join(words + _missing_words(missing))
     return Distribution(summary, [labels[k] for k in shown], shares[:, shown], missing, False)
 
@@ -86,7 +88,7 @@ def _describe_labels(parts: Sequence[Labels], missing: tuple[float, float]) -> D
 def _describe_numbers(parts: Sequence[Numbers], missing: tuple[float, float]) -> Distribution:
     ordered = [np.sort(part.values[np.isfinite(part.values)]) for part in parts]
     infinite = [float(np.isinf(part.values).mean()) for part in parts]
-    others = _missing_words(missing) + [f"infinite {_change(*infinite, percent)}"] * any(infinite)
+    others = _missing_words(missing) + [f"infinite {_change(infinite, percent)}"] * any(infinite)
     filled = [values for values in ordered if len(values)]
     if not filled:
         return Distribution(", ".join(others), [], np.zeros((2, 0)), missing, False)
@@ -106,7 +108,7 @@ def _describe_numbers(parts: Sequence[Numbers], missing: tuple[float, float]) ->
         first, second = (f"{spell(float(v[0]), 0)} to {spell(float(v[-1]), 0)}" for v in ordered)
         medians = (float(values[len(values) // 2]) for values in ordered)
         overlap = max(values[0] for values in ordered) <= min(values[-1] for values in ordered)
-        words = [f"median {_change(*medians, spell)}" if overlap else f"{first} → {second}"]
+        words = [f"median {_change(medians, spell)}" if overlap else f"{first} → {second}"]
 
     middles = _bin_middles(filled, low, high, 86400 if kind == "date" else 1)
     edges = np.r_[-np.inf, middles[:-1] / 2 + middles[1:] / 2, np.inf]
@@ -125,7 +127,7 @@ def _moments(ordered: Sequence[Floats]) -> list[str]:
     scaled = [np.divide(values, size, dtype=np.float64) for values in ordered]
     means = [size * float(values.mean()) for values in scaled]
     deviations = [size * float(values.std()) for values in scaled]
-    return [f"mean {_change(*means, _number)}", f"deviation {_change(*deviations, _number)}"]
+    return [f"mean {_change(means, _number)}", f"deviation {_change(deviations, _number)}"]
 
 
 def _bin_middles(samples: Sequence[Floats], low: float, high: float, unit: float) -> Floats:

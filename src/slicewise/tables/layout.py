@@ -92,7 +92,7 @@ def _find_separator(path: Path, head: Sequence[str], given: TextFormat, database
 
 
 def _is_one_column(path: Path, lines: Sequence[str], given: TextFormat) -> bool:
-    """Tell whether lines such as 12,5 are numbers with decimal commas, or ask if that is unclear."""
+    """Tell whether lines such as 12,5 are numbers with decimal commas. Ask if it is unclear."""
     matches = [COMMA_NUMBER.fullmatch(line) for line in lines]
     start = next((place for place, match in enumerate(matches) if match), len(lines))
     numbers = [match for match in matches[start:] if match]
@@ -165,15 +165,19 @@ def _find_header(path: Path, rows: Sequence[Row], typical: Sequence[list[str]]) 
             below = [_fit(later.cells, len(columns)) for later in rows[place + 1 :]]
             if _may_be_names(above, [[later[column] for later in below] for column in numeric]):
                 raise InputError(
-                    f"{path}, line {row.line}: numbers such as {above[0]} are unlike the rows below,"
-                    " and may be column names; pass --header or --no-header"
+                    f"{path}, line {row.line}: numbers such as {above[0]} are unlike the rows "
+                    "below, and may be column names; pass --header or --no-header"
                     + (f", with --skip {row.line - 1}" if place else "")
                 )
             break
-        elif is_full and not any(map(_is_number, above)):
-            if any(cell and not MISSING.fullmatch(cell) for cell in above):
-                return place
+        elif is_full and _are_words(above):
+            return place
     return None if numeric else 0
+
+
+def _are_words(cells: Sequence[str]) -> bool:
+    has_words = any(cell and not MISSING.fullmatch(cell) for cell in cells)
+    return has_words and not any(map(_is_number, cells))
 
 
 def _may_be_names(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

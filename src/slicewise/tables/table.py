@@ -19,7 +19,7 @@ INDEX_NAME = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 @dataclass(frozen=True)
 class TextFormat:
-    """What the user says about a text file or workbook. None leaves it to be found from the file."""
+    """What the user says about a text file or workbook. None leaves it to be detected."""
 
     separator: str | None = None
     decimal: str | None = None

@@ -50,7 +50,7 @@ class Field(NamedTuple):
 
 
 class TypedTable(Table):
-    """A column of equally long lists of numbers, such as embeddings, becomes name[0], name[1], ..."""
+    """A column of equally long lists of numbers, an embedding, becomes name[0], name[1], ..."""
 
     def __init__(self, path: Path, rows: duckdb.DuckDBPyRelation, names: Sequence[str]) -> None:
         self._rows = rows
