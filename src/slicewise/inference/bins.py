@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError, check_count
+from slicewise._core.inputs import as_points
 from slicewise._core.types import Floats, Indices, UserArray
 
 # More bins than this gain almost no power. Unequal samples need more, since the smaller one must
@@ -32,9 +33,11 @@ class BinnedSample:
     bins: Indices
     count: int
 
-    def without_left_overs(self) -> "BinnedSample":
-        kept = self.bins < self.count
-        return BinnedSample(self.points[kept], self.bins[kept], self.count)
+
+def as_samples(x: UserArray, y: UserArray) -> tuple[Floats, Floats]:
+    if y is None:
+        raise InputError("y is None, but a test needs two samples")
+    return as_points(x, y)[:2]
 
 
 def label_codes(name: str, labels: UserArray, rows: int) -> tuple[NDArray[Any], Indices]:
@@ -66,7 +69,7 @@ def runs(length: object, rows: int, sample: str) -> Indices:
 def as_units(blocks: Blocks, x_rows: int, y_rows: int) -> tuple[Indices, Indices]:
     """Number, in each sample, the sets of rows that must stay together."""
     if not isinstance(blocks, tuple | list):
-        if np.ndim(blocks):
+        if np.asarray(blocks).ndim:
             raise InputError("blocks must be a run length, or a pair (x's labels, y's labels)")
         length = 1 if blocks is None else blocks
         return runs(length, x_rows, "x"), runs(length, y_rows, "y")
@@ -74,10 +77,8 @@ def as_units(blocks: Blocks, x_rows: int, y_rows: int) -> tuple[Indices, Indices
         raise InputError(
             f"blocks must be a pair (x's labels, y's labels), but has {len(blocks)} entries"
         )
-    x_labels, y_labels = blocks
-    return label_codes("blocks[0]", x_labels, x_rows)[1], label_codes(
-        "blocks[1]", y_labels, y_rows
-    )[1]
+    x_units = label_codes("blocks[0]", blocks[0], x_rows)[1]
+    return x_units, label_codes("blocks[1]", blocks[1], y_rows)[1]
 
 
 def into_bins(

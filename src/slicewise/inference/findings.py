@@ -12,7 +12,6 @@ from slicewise.inference.columns import moved_shares
 from slicewise.inference.progress import SILENT, Progress
 from slicewise.inference.scores import BALANCED_LEVEL, Scores
 from slicewise.inference.splits import Splits
-from slicewise.inference.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -72,15 +71,12 @@ def _resampled(
     return null, as_large
 
 
-def find(
-    scores: Scores, x: Summary, y: Summary, splits: Splits, progress: Progress = SILENT
-) -> Findings:
+def find(scores: Scores, splits: Splits, progress: Progress = SILENT) -> Findings:
     plan, tests = scores.plan, scores.of_tests(splits.observed)[0]
     statistic, observed = float(tests.max()), scores.of_columns(splits.observed)[1][0]
     null, as_large = _resampled(scores, splits, observed, progress)
 
-    totals = (summary.counts.sum(axis=0, dtype=np.float64) for summary in (x, y))
-    effects = moved_shares(plan.columns, plan.categories, *totals)
+    effects = moved_shares(plan.columns, plan.categories, *scores.histograms)
     columns = tuple(
         ColumnChange(
             plan.columns.names[k],

@@ -1,31 +1,41 @@
 """All columns together: kernels about landmarks, from a few wide ones to many narrow ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.threads import map_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels import Gaussian, Kernel, Laplace
 from slicewise.kernels.formula import DISTANCE, Formula
 from slicewise.sums.landmarks import POINTS_PER_LANDMARK, _cell_means
 
-LEVELS: list[tuple[int, Callable[[float], Kernel]]] = [
-    (8, Laplace),
-    (16, Gaussian),
-    (32, Gaussian),
-    (64, Laplace),
-    (128, Gaussian),
-    (256, Gaussian),
+
+@dataclass(frozen=True)
+class Design:
+    """One kind of test. Few landmarks and wide kernels see broad changes, the others local ones."""
+
+    landmarks: int
+    family: Callable[[float], Kernel]
+    width: float  # the bandwidth, in spacings of the landmarks
+    ridge: float  # directions with less than this share of a feature's variance are damped
+
+
+DESIGNS = [
+    Design(16, Laplace, 2.0, 1e-2),
+    Design(48, Gaussian, 2.0, 1e-3),
+    Design(128, Laplace, 2.0, 1e-2),
+    Design(160, Gaussian, 1.0, 1e-1),
+    Design(256, Gaussian, 2.0, 1e-3),
 ]
-ROWS_PER_LANDMARK = 3
-ROWS_FOR_BANDWIDTH = 256
+FEWEST_ROWS_PER_LANDMARK = 4
+ROWS_FOR_SPACING = 256
 ROWS_PER_FEATURE = 16
-WIDTH = 1.0
-# Directions with less than this share of a feature's mean variance are damped, not whitened.
-RIDGE = 0.01
+_ROUNDING = float(np.finfo(np.float32).eps)
 # A column's deviation is measured with this share of each tail pulled in, and its values count
 # up to this many deviations. Tests of single columns see what lies beyond.
 TAIL, REACH = 0.025, 5.0
@@ -69,24 +79,22 @@ class Level:
     whitening: Floats
 
     @classmethod
-    def fit(
-        cls, sample: Floats, landmarks: Floats, family: Callable[[float], Kernel]
-    ) -> "Level | None":
-        """Return the level whose bandwidth is the landmarks' spacing, if they are apart at all."""
+    def fit(cls, sample: Floats, design: Design) -> "Level | None":
+        """Fit to scaled rows in random order. Return None if they are all alike."""
+        count = design.landmarks
+        landmarks = _cell_means(sample[: POINTS_PER_LANDMARK * count], count, sample[:0])
         if len(landmarks) < 2:
             return None
-        distances = pair_matrix(DISTANCE, landmarks, sample[-ROWS_FOR_BANDWIDTH:])
-        # The nearest landmark may be the row itself.
-        bandwidth = WIDTH * float(np.median(np.partition(distances, 1, axis=1)[:, 1]))
-        if bandwidth < np.finfo(np.float32).eps:
+        distances = pair_matrix(DISTANCE, landmarks, sample[-ROWS_FOR_SPACING:])
+        # The second nearest landmark, since the nearest may be the row itself.
+        spacing = float(np.median(np.partition(distances, 1, axis=1)[:, 1]))
+        if spacing < _ROUNDING:
             return None
-        formula = family(bandwidth).formula()
-        values = pair_matrix(
-            formula, landmarks, sample[-ROWS_PER_FEATURE * max(64, len(landmarks)) :]
-        )
-        values = values - values.mean(axis=0)
+        formula = design.family(design.width * spacing).formula()
+        values = pair_matrix(formula, landmarks, sample[-ROWS_PER_FEATURE * max(count, 64) :])
+        values -= values.mean(axis=0)
         covariance = (values.T @ values).astype(np.float64) / len(values)
-        ridge = RIDGE * np.trace(covariance) / len(landmarks) + float(np.finfo(np.float32).eps)
+        ridge = design.ridge * np.trace(covariance) / len(landmarks) + _ROUNDING
         covariance[np.diag_indices_from(covariance)] += ridge
         return cls(formula, landmarks, lapack.dtrtri(np.linalg.cholesky(covariance).T)[0])
 
@@ -95,12 +103,7 @@ class Level:
 
 
 def fit_levels(sample: Floats) -> list[Level]:
-    """Return as many levels as the scaled rows, which are in random order, can support."""
-    levels: list[Level] = []
-    for count, family in LEVELS:
-        if levels and count * ROWS_PER_LANDMARK > len(sample):
-            break
-        landmarks = _cell_means(sample[: POINTS_PER_LANDMARK * count], count, sample[:0])
-        if (level := Level.fit(sample, landmarks, family)) is not None:
-            levels.append(level)
-    return levels
+    """Return a level for each design, with as many landmarks as the scaled rows can support."""
+    most = max(4, len(sample) // FEWEST_ROWS_PER_LANDMARK)
+    designs = dict.fromkeys(replace(d, landmarks=min(d.landmarks, most)) for d in DESIGNS)
+    return [level for level in map_jobs(partial(Level.fit, sample), list(designs)) if level]

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
-from slicewise.inference.columns import Aspect, cell_features
+from slicewise.inference.bins import BinnedSample, pooled_subsample
+from slicewise.inference.columns import Aspect, Columns, cell_features
+from slicewise.inference.progress import SILENT, Progress
 from slicewise.inference.splits import Masks, Splits
-from slicewise.inference.summary import Plan, Summary
+from slicewise.inference.summary import PLAN_ROWS, Plan, Summary
 
 # Splits that measure each test's null distribution. They are drawn apart from the resamples, and
 # so their noise can cost a little power but never the level.
@@ -63,6 +65,7 @@ class Scores:
 
     def __init__(self, plan: Plan, x: Summary, y: Summary, rng: np.random.Generator) -> None:
         self.plan = plan
+        self.histograms = [own.counts.sum(axis=0, dtype=np.float64) for own in (x, y)]
         self.x_bins, self.y_bins = len(x.counts) - 1, len(y.counts) - 1
         self.rows = np.concatenate([x.rows[:-1], y.rows[:-1]])
         self._joint = len(plan.levels) + len(Aspect)
@@ -92,6 +95,21 @@ class Scores:
         splits = Splits.draw(self.x_bins, self.y_bins, CALIBRATION_SPLITS, rng)
         roots = map_jobs(lambda batch: self._roots(splits.masks(batch)), splits.batches)
         self._normalised = Normalisation.of(np.concatenate(roots))
+
+    @classmethod
+    def of(
+        cls,
+        x: BinnedSample,
+        y: BinnedSample,
+        columns: Columns,
+        rng: np.random.Generator,
+        progress: Progress = SILENT,
+    ) -> "Scores":
+        """Plan for, and summarize, samples that are in memory."""
+        plan = Plan.of(pooled_subsample(x.points, y.points, PLAN_ROWS, rng), columns)
+        share = len(x.points) / (len(x.points) + len(y.points))
+        x_summary = plan.summarize(x, progress.stage(0, share))
+        return cls(plan, x_summary, plan.summarize(y, progress.stage(share, 1)), rng)
 
     def _roots(self, masks: Masks) -> Floats:
         x_rows, total = (masks @ self.rows)[:, None], self.rows.sum()
@@ -144,5 +162,7 @@ class Scores:
         )
         on_cells = np.zeros(self._cell_features.shape[::2])
         on_cells[self._kept] = rest
-        on_landmarks = [v.whitening @ own for v, own in zip(levels, on_levels, strict=True)]
+        on_landmarks: list[Floats] = [
+            v.whitening @ own for v, own in zip(levels, on_levels, strict=True)
+        ]
         return (self._cell_features @ on_cells[:, :, None])[:, :, 0], on_landmarks

@@ -36,7 +36,9 @@ class Summary:
         return rows
 
     def __add__(self, other: "Summary") -> "Summary":
-        sums = [own + others for own, others in zip(self.sums, other.sums, strict=True)]
+        sums: list[Floats] = [
+            own + others for own, others in zip(self.sums, other.sums, strict=True)
+        ]
         return Summary(self.counts + other.counts, sums)
 
 

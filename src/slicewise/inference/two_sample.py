@@ -1,28 +1,52 @@
 """The permutation test of whether two samples come from one law."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from slicewise._core import threads
 from slicewise._core.errors import check_count
-from slicewise._core.inputs import _column_names, as_points
-from slicewise._core.threads import serial_blas
+from slicewise._core.inputs import _column_names
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.inference.bins import Blocks, as_units, into_bins, pooled_subsample
+from slicewise.inference.bins import BinnedSample, Blocks, as_samples, as_units, into_bins
 from slicewise.inference.columns import Columns
 from slicewise.inference.findings import ColumnChange, find
-from slicewise.inference.progress import Progress
+from slicewise.inference.progress import SILENT, Progress
 from slicewise.inference.scores import Scores
-from slicewise.inference.splits import MOST_RESAMPLES, Splits
-from slicewise.inference.summary import PLAN_ROWS, Plan
+from slicewise.inference.splits import MOST_RESAMPLES, Splits, Statistic
 from slicewise.inference.witness import Witness, held_out_share
 from slicewise.slices.rules import as_generator
 
+if TYPE_CHECKING:
+    from slicewise.divergences.base import Divergence
+    from slicewise.kernels import Kernel
+
 __all__ = ["ColumnChange", "TwoSampleResult", "two_sample_test"]
+
+# A slow divergence reports its progress after this many resamples.
+RESAMPLES_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
 class TwoSampleResult:
+    """Whether two samples differ, by how much, and where.
+
+    Attributes:
+        statistic: The largest z-score of the combined tests, or the divergence that was passed.
+        pvalue: The share of splits of the pooled rows whose statistic is at least as large.
+        effect_size: The share of rows that would have to change to make the samples alike, from
+            0 to 1, as far as the witness and the changed columns show it.
+        null_distribution: The statistic of each resample.
+        columns: Every column with its adjusted p-value and effect size, the most changed first.
+        witness: A function of points that is positive where x is denser. Its `extreme_rows` finds
+            the rows that differ most.
+
+    The effect size, the columns and the witness come from the combined tests, whatever the
+    divergence.
+    """
+
     statistic: float
     pvalue: float
     effect_size: float
@@ -31,30 +55,88 @@ class TwoSampleResult:
     witness: Witness = field(repr=False)
 
 
-@serial_blas()
+def combined_test(
+    x: BinnedSample,
+    y: BinnedSample,
+    columns: Columns,
+    splits: Splits,
+    rng: np.random.Generator,
+    progress: Progress = SILENT,
+) -> TwoSampleResult:
+    """Run the default test on checked and binned samples."""
+    scores = Scores.of(x, y, columns, rng, progress.stage(0, 0.85))
+    found = find(scores, splits, progress.stage(0.85, 0.95))
+    effect = max(found.column_effect, held_out_share(scores, found.features, x, y))
+    witness = Witness.fit(scores, found.features)
+    return TwoSampleResult(
+        found.statistic, found.pvalue, effect, found.null_distribution, found.columns, witness
+    )
+
+
+def _retested(
+    result: TwoSampleResult, statistic: Statistic, splits: Splits, progress: Progress
+) -> TwoSampleResult:
+    observed, null = float(statistic(splits.observed)[0]), np.empty(splits.count)
+    for batch in splits.batches:
+        masks = splits.masks(batch)
+        for part in threads.blocks(len(masks), RESAMPLES_AT_ONCE):
+            null[batch][part] = statistic(masks[part])
+            progress((batch.start + part.stop) / splits.count)
+    pvalue = splits.pvalue(int((null >= observed - statistic.rounding).sum()))
+    return replace(result, statistic=observed, pvalue=pvalue, null_distribution=null)
+
+
 def two_sample_test(
     x: UserArray,
     y: UserArray,
     *,
+    divergence: "Divergence | Kernel | str | None" = None,
     n_resamples: int = 999,
     blocks: Blocks = None,
     columns: Mapping[Any, Sequence[int]] | None = None,
     progress: Callable[[float], object] | None = None,
     rng: Seed = None,
 ) -> TwoSampleResult:
+    """Test whether two samples come from one law, with an exact level at any size.
+
+    p = (1 + the resamples whose statistic is at least the observed one) / (1 + n_resamples).
+    If there are no more splits than that, each is taken once. Large samples are dealt into random
+    bins, which are permuted in place of rows, so time grows only linearly.
+
+    Args:
+        x, y: (N, d) and (M, d) points. Columns of data frames are matched by name.
+        divergence: By default the statistic is the largest z-score of kernel tests at several
+            bandwidths and of tests of each column, and no column's unit matters. Any divergence
+            may take its place; a kernel or its name stands for its `SquaredMMD`.
+        n_resamples: The number of random splits.
+        blocks: Keeps dependent rows together: a length, for runs of consecutive rows, or a pair
+            (labels of x's rows, labels of y's rows). Each sample's labels are its own.
+        columns: Maps names to the numbers of the columns that make up one variable, such as
+            one-hot categories. It must list every column once.
+        progress: Is called with the fraction done, possibly from another thread.
+        rng: A seed or generator. The same seed gives the same result on any number of threads.
+
+    Example:
+        >>> x, y = [[0, 0], [1, 0], [0, 2]], [[1, 1], [3, 0], [2, 2], [-1, 3]]
+        >>> two_sample_test(x, y, divergence="energy").pvalue == 17 / 35
+        True
+    """
     n_resamples = check_count("n_resamples", n_resamples, most=MOST_RESAMPLES)
     report, generator, names = Progress(progress), as_generator(rng), _column_names(x)
-    first, second, _ = as_points(x, y)
+    if divergence is not None:
+        # The default test starts sooner without the divergences.
+        from slicewise.inference.divergence_statistics import as_divergence, statistic_of
+
+        chosen = as_divergence(divergence)
+    first, second = as_samples(x, y)
     named = Columns.of(columns, names, first.shape[1])
-    bx, by = into_bins(first, second, as_units(blocks, len(first), len(second)), generator)
-    splits = Splits.draw(bx.count, by.count, n_resamples, generator)
-    plan = Plan.of(pooled_subsample(first, second, PLAN_ROWS, generator), named)
-    sx, sy = plan.summarize(bx, report.stage(0, 0.4)), plan.summarize(by, report.stage(0.4, 0.8))
-    scores = Scores(plan, sx, sy, generator)
-    found = find(scores, sx, sy, splits, report.stage(0.8, 0.9))
-    effect = max(found.column_effect, held_out_share(scores, found.features, bx, by))
-    witness = Witness.fit(scores, found.features).named(names)
+    binned = into_bins(first, second, as_units(blocks, len(first), len(second)), generator)
+    splits = Splits.draw(binned[0].count, binned[1].count, n_resamples, generator)
+    with threads.serial_blas():
+        share = 1.0 if divergence is None else 0.2
+        result = combined_test(*binned, named, splits, generator, report.stage(0, share))
+        if divergence is not None:
+            statistic = statistic_of(chosen, *binned, generator, report.stage(share, 0.6))
+            result = _retested(result, statistic, splits, report.stage(0.6, 1))
     report(1.0)
-    return TwoSampleResult(
-        found.statistic, found.pvalue, effect, found.null_distribution, found.columns, witness
-    )
+    return replace(result, witness=result.witness.named(names))

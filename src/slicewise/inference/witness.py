@@ -93,7 +93,7 @@ class Witness:
     def extreme_rows(
         self, x: UserArray, y: UserArray, *, count: int = 10
     ) -> tuple[Indices, Indices]:
-        """Return the rows of x that are least like y, and those of y least like x, in that order."""
+        """Return the rows of x least like y, and those of y least like x, the most extreme first."""
         count = check_count("count", count)
         x_values, y_values = (
             self._values(self._checked("x", x)),
