@@ -125,8 +125,9 @@ def test_the_transpose_and_the_gradient_meet_the_tolerance(dim, name, tol):
     kernel = op.report.kernel
     assert op.report.method != "exact"
     assert_contract(op.T @ np.ones(8000), reference(kernel, y, x), tol, kernel.nonnegative)
-    truth = brute_force.gradients(kernel, x, y[::80], np.ones(LARGE))
-    assert relative_error(op.gradient(np.ones(LARGE))[::80], truth) < tol
+    column = np.ones((LARGE, 1))
+    truth = brute_force.gradients(kernel, x, y[::80], column)
+    assert relative_error(op.gradient(column)[::80], truth) < tol
 
 
 def test_error_measures_weights_that_were_not_planned_for():

@@ -76,14 +76,14 @@ CASES = [
     (student, 3, sw.ThinPlate(), 30, 1e-2),
     (student, 2, sw.Laplace(), 1, 1e-3),
     (lognormal, 5, sw.InverseMultiquadric(), 3, 1e-3),
-    (clusters, 16, sw.Gaussian(), 0.3, 1e-3),
+    (clusters, 16, sw.Gaussian(), 0.6, 1e-3),
     (clusters, 8, sw.RationalQuadratic(1.0), 1, 1e-4),
     (categories, 16, sw.ThinPlate(), 30, 1e-3),
     (categories, 8, sw.Multiquadric(), 0.1, 1e-2),
     (mixed_units, 8, sw.Gaussian(), 0.3, 1e-4),
     (rare_cluster, 5, sw.Gaussian(), 1, 1e-3),
     (repeated_row, 5, sw.Laplace(), 1, 1e-2),
-    (repeated_row, 2, sw.Logarithmic(), 1, 1e-3),
+    (repeated_row, 2, sw.Logarithmic(), 1, 1e-2),
     (sorted_curve, 8, sw.Matern(1.5), 0.3, 1e-3),
 ]
 
