@@ -3,7 +3,7 @@
 Rows come pooled and in random order, so whatever is fitted to them is blind to the labels.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,13 +16,15 @@ from slicewise.inference.splits import random_splits
 from slicewise.kernels.formula import Formula
 from slicewise.slices import directions
 from slicewise.sums import costs
+from slicewise.sums.geometry import Core
 from slicewise.sums.landmarks import Landmarks
 from slicewise.sums.problem import Problem
-from slicewise.sums.slicing import Slices, node_count, slicing_core
+from slicewise.sums.sliced_form import fewest_slices
+from slicewise.sums.slicing import Slices, node_count
 
 TILE_COLUMNS, TILE_ROWS, ROWS_PER_JOB = 384, 192, 2**15
 LANDMARKS = 256
-SLICES_PER_SET, FEWEST_SETS = 64, 3
+SLICES_PER_SET, FEWEST_SETS, USUAL_SETS = 64, 3, 8
 # Every bin has a grid on each slice, so long grids take a set's slices a few at a time.
 FEWEST_SLICES_AT_ONCE, NODES_AT_ONCE = 6, 2**22
 # Python's share of spreading one bin, in nanoseconds.
@@ -77,25 +79,56 @@ def _forms(sums: Floats, weights: Floats) -> Floats:
     return forms
 
 
-def _missed(slices: Slices, by_bin: list[Floats], landmarks: Floats, carried: Floats) -> Floats:
-    """Return one set of slices' estimate of what the landmarks miss."""
-    count = len(by_bin)
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    """The sums as an exact part, and what is left for slices: each bin less its landmarks."""
 
-    def on_slices(part: slice) -> Floats:
-        some = slices.along(slices.directions[part])
-        grids = -some.summarize(landmarks, carried)[0]
+    exact: Floats
+    by_bin: list[Floats]
+    landmarks: Floats
+    carried: Floats
+
+    @classmethod
+    def of(
+        cls, problem: Problem, core: Core, bins: Indices, count: int, rng: np.random.Generator
+    ) -> "_Parts":
+        keys = bins.astype(np.int16)
+        keys[core.far_sources] = -1
+        order = np.argsort(keys, kind="stable")
+        points = problem.x[order]
+        far, *by_bin = np.split(points, np.searchsorted(keys[order], np.arange(count)))
+        landmarks = Landmarks.none_yet(problem, softened=False).beside_slices(None)
+        landmarks = landmarks.extended(problem, LANDMARKS, rng)
+        landmarks = replace(landmarks, points=landmarks.points[landmarks.inside(problem, core)])
+
+        def at_landmarks(own: Floats) -> Floats:
+            if not len(own):
+                return np.zeros((len(landmarks.points), 1))
+            return landmarks.summarize(own, np.ones((len(own), 1)))[0]
+
+        seen = np.hstack(map_jobs(at_landmarks, by_bin))
+        carried = landmarks.solve(seen)
+        exact = carried.T @ (2 * seen - landmarks.matrix @ carried)
+        of_far = _exact_sums(problem.formula(), points, bins[order], count, len(far))
+        return cls((exact + exact.T) / 2 + of_far, by_bin, landmarks.points, carried)
+
+    def _total(self, slices: Slices) -> Floats:
+        grids = -slices.summarize(self.landmarks, self.carried)[0]
 
         def spread(index: int) -> None:
-            if len(rows := by_bin[index]):
-                grids[:, index] += some.summarize(rows, np.ones((len(rows), 1)))[0][:, 0]
+            if len(rows := self.by_bin[index]):
+                grids[:, index] += slices.summarize(rows, np.ones((len(rows), 1)))[0][:, 0]
 
-        map_jobs(spread, range(count))
-        total: Floats = np.sum(map_jobs(lambda own: own @ some.convolved(own).T, list(grids)), 0)
+        map_jobs(spread, range(len(self.by_bin)))
+        total: Floats = np.sum(map_jobs(lambda own: own @ slices.convolved(own).T, list(grids)), 0)
         return total
 
-    at_once = max(FEWEST_SLICES_AT_ONCE, NODES_AT_ONCE // (count * max(count, slices.nodes)))
-    parts = blocks(len(slices.directions), at_once)
-    return sum(map(on_slices, parts), np.zeros((count, count))) / len(slices.directions)
+    def rest(self, slices: Slices, lines: Floats) -> Floats:
+        """Return the estimate, on these directions, of what the exact part lacks."""
+        count = len(self.by_bin)
+        at_once = max(FEWEST_SLICES_AT_ONCE, NODES_AT_ONCE // (count * max(count, slices.nodes)))
+        totals = (self._total(slices.along(lines[part])) for part in blocks(len(lines), at_once))
+        return sum(totals, np.zeros((count, count))) / len(lines)
 
 
 def _sliced_sums(
@@ -106,60 +139,48 @@ def _sliced_sums(
     Slices are added until the MMD of random splits is within the problem's `tol`, and well within
     its own spread. The observed split has no say in this.
     """
-    points, kernel, (rows, dim) = problem.x, problem.kernel, problem.x.shape
+    kernel, (rows, dim) = problem.kernel, problem.x.shape
     budget = costs.all_pairs(problem.pair_cost(1), rows, rows, symmetric=True)
-    spreading = rows * SLICES_PER_SET * costs.slice_pass(dim, points.itemsize, 1) + count * BIN_COST
+    spreading = rows * SLICES_PER_SET * costs.slice_pass(dim, 8, 1) + count * BIN_COST
     if problem.tol == 0 or kernel.singular or 2 * FEWEST_SETS * spreading > budget:
         return None
-    # Slices that agree cannot show a grid's bias, so the grids are finer than `tol` asks.
-    fine, lines = replace(problem, tol=problem.tol / 25), FEWEST_SLICES_AT_ONCE * count
-    core = slicing_core(fine, lines, 1)
-    nodes, shortfall = node_count(fine, core.radius, lines)
-    slices = Slices.covering(fine, core, np.eye(1, dim), lines)
-    if slices is None or shortfall > 1:
+    # Slices that agree cannot show a grid's bias, so the grids are finer than `tol` asks. The
+    # fewer the dimensions, the more pairs are close enough to be blurred.
+    fine = replace(problem, tol=problem.tol / (8 if dim > 2 else 25))
+    grids, lines = FEWEST_SLICES_AT_ONCE * count, SLICES_PER_SET if dim > 1 else 1
+
+    def set_cost(core: Core) -> float:
+        nodes, shortfall = node_count(fine, core.radius, grids)
+        return spreading + lines * count * nodes * costs.LINE_NODE if shortfall <= 1 else np.inf
+
+    core = min(
+        fine.cores, key=lambda core: USUAL_SETS * set_cost(core) + fine.outside_cost(core, 1)
+    )
+    slices, affordable = Slices.covering(fine, core, np.eye(1, dim), grids), budget / set_cost(core)
+    wanted = fewest = max(FEWEST_SETS, fewest_slices(problem) / SLICES_PER_SET if dim > 1 else 0)
+    if slices is None or 2 * fewest > affordable:
         return None
-    set_cost = spreading + SLICES_PER_SET * count * nodes * costs.LINE_NODE
 
-    far = np.zeros(rows, np.bool_)
-    far[core.far_sources] = True
-    order = np.argsort(np.where(far, 0, bins + 1).astype(np.int16), kind="stable")
-    points, bins, outside = points[order], bins[order], int(far.sum())
-    by_bin = np.split(points, np.searchsorted(bins[outside:], np.arange(count)) + outside)[1:]
-    landmarks = Landmarks.none_yet(problem, softened=False).extended(problem, LANDMARKS, rng)
-    landmarks = replace(landmarks, points=landmarks.points[landmarks.inside(problem, core)])
-
-    def at_landmarks(own: Floats) -> Floats:
-        if not len(own):
-            return np.zeros((len(landmarks.points), 1))
-        return landmarks.summarize(own, np.ones((len(own), 1)))[0]
-
-    seen = np.hstack(map_jobs(at_landmarks, by_bin))
-    carried = landmarks.solve(seen)
-    # The ridge's term keeps the estimate unbiased, although the inverse is not exact.
-    sums = carried.T @ (seen + landmarks.ridge * carried)
-    sums += _exact_sums(kernel.formula(), points, bins, count, outside)
+    parts = _Parts.of(problem, core, bins, count, rng)
     # Grids blur a kernel's kink, and so each row's pair with itself, which no other pair offsets.
-    blurred = (2 * slices.values[0] + slices.values[1]) / 3
-    sums += np.diag([len(own) * (kernel.radial(0.0) - blurred) for own in by_bin])
-
+    blur = kernel.radial(0.0) - (2 * slices.values[0] + slices.values[1]) / 3
+    known = parts.exact + np.diag([len(own) * blur for own in parts.by_bin])
     probes = _probes(np.bincount(bins, minlength=count).astype(np.float64), rng)
-    errors: list[Floats] = []
-    missed, wanted, done = np.zeros_like(sums), float(FEWEST_SETS), 0.0
-    while len(errors) < wanted:
-        own = slices.along(directions(SLICES_PER_SET if dim > 1 else 1, dim, rng=rng))
-        part = _missed(own, by_bin, landmarks.points, carried)
-        missed += part
-        errors.append(_forms(part, probes))
-        if len(errors) >= FEWEST_SETS:
-            values = _forms(sums + missed / len(errors), probes)
+    rests: list[Floats] = []
+    total, done = np.zeros_like(known), 0.0
+    while len(rests) < wanted:
+        rest = parts.rest(slices, directions(lines, dim, rng=rng))
+        total += rest
+        rests.append(_forms(rest, probes))
+        if len(rests) >= FEWEST_SETS:
+            values = _forms(known + total / len(rests), probes)
             allowed = min(problem.tol / 2 * abs(values.mean()), NOISE_SHARE * values.std())
-            variance = np.var(errors, axis=0, ddof=1).mean()
-            wanted = variance / allowed**2 if allowed else 0.0
-            if wanted * set_cost > budget:
+            variance = np.var(rests, axis=0, ddof=1).mean()
+            wanted = max(fewest, variance / allowed**2 if allowed else 0.0)
+            if wanted - len(rests) > affordable:
                 return None
-            progress(done := max(done, len(errors) / max(wanted, len(errors))))
-    total: Floats = sums + missed / len(errors)
-    return total
+            progress(done := max(done, len(rests) / max(wanted, len(rests))))
+    return known + total / len(rests)
 
 
 def bin_sums(

@@ -27,10 +27,9 @@ HELD_OUT_ROWS = 2**18
 class Witness:
     """A function that is positive where x is denser, and negative where y is.
 
-    With φ the features of the tests that found a change, and Σ their pooled covariance,
-    f(z) = (mean φ(x) − mean φ(y))ᵀ Σ⁻¹ (φ(z) − the middle of the two means), summed over those
-    tests. For samples of one size, each term estimates 2 (p − q) / (p + q) from the densities.
-    It holds no rows of the samples.
+    With φ the features of the tests that found a change, and Σ their pooled covariance, it is
+    the sum over those tests of (mean φ(x) − mean φ(y))ᵀ Σ⁻¹ (φ(z) − the middle of the two means).
+    For samples of one size, each term estimates 2 (p − q) / (p + q) from the densities p and q.
     """
 
     _plan: Plan
@@ -93,7 +92,7 @@ class Witness:
     def extreme_rows(
         self, x: UserArray, y: UserArray, *, count: int = 10
     ) -> tuple[Indices, Indices]:
-        """Return the rows of x least like y, and those of y least like x, the most extreme first."""
+        """Return the rows of x least like y, and of y least like x, the most extreme first."""
         count = check_count("count", count)
         x_values, y_values = (
             self._values(self._checked("x", x)),
