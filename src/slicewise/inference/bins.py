@@ -15,11 +15,11 @@ from slicewise._core.errors import InputError, check_count
 from slicewise._core.inputs import as_points
 from slicewise._core.types import Floats, Indices, UserArray
 
-# More bins than this gain almost no power. Unequal samples need more, since the smaller one must
-# still fill a good number.
-USUAL_BINS = 128
-FEWEST_BINS_A_SAMPLE = 32
-MOST_BINS = 512
+# More bins than this gain almost no power, but unequal samples need more to hold their rows.
+USUAL_BINS, MOST_BINS = 128, 256
+FEWEST_BINS_A_SAMPLE = 8
+# Fewer bins may leave out this share of the information that the best choice would keep.
+TOLERATED_LOSS = 0.01
 LEFT_OVER = -1
 
 Blocks: TypeAlias = int | tuple[UserArray, UserArray] | None
@@ -81,16 +81,26 @@ def as_units(blocks: Blocks, x_rows: int, y_rows: int) -> tuple[Indices, Indices
     return x_units, label_codes("blocks[1]", blocks[1], y_rows)[1]
 
 
+def _bin_size(fewer: int, more: int) -> int:
+    """Return the largest size that gives enough bins, and leaves few units over."""
+    sizes = np.maximum(1, fewer // np.arange(FEWEST_BINS_A_SAMPLE, MOST_BINS // 2 + 1))
+    sizes = sizes[fewer // sizes + more // sizes >= min(USUAL_BINS, fewer + more)]
+    few = fewer // sizes
+    many = np.minimum(more // sizes, np.maximum(few, MOST_BINS - few))
+    information = sizes * few * many / (few + many)
+    return int(sizes[np.argmax(information >= (1 - TOLERATED_LOSS) * information.max())])
+
+
 def into_bins(
     x: Floats, y: Floats, units: tuple[Indices, Indices], rng: np.random.Generator
 ) -> tuple[BinnedSample, BinnedSample]:
     """Give every bin of both samples the same number of units, chosen at random."""
     totals = [int(own.max()) + 1 for own in units]
-    fewer = min(totals)
-    size = max(1, fewer // max(FEWEST_BINS_A_SAMPLE, USUAL_BINS * fewer // sum(totals)))
+    size = _bin_size(min(totals), max(totals))
+    few = min(totals) // size
 
     def dealt(points: Floats, own: Indices, total: int) -> BinnedSample:
-        count = min(total // size, MOST_BINS - fewer // size)
+        count = min(total // size, max(few, MOST_BINS - few))
         # The entry past the last unit is the one that LEFT_OVER picks.
         bins = np.append(np.minimum(rng.permutation(total) // size, count), count)
         return BinnedSample(points, bins[own], count)

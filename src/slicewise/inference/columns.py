@@ -70,7 +70,7 @@ class Columns:
 
 
 def cell_edges(ordered: Floats) -> Floats:
-    """Return (d, cells − 1) edges at quantiles of sorted columns, closer together in the tails."""
+    """Return the (d, cells) upper edges at quantiles of sorted columns, closer in the tails."""
     rows, dim = ordered.shape
     cells = 64 if dim <= 128 else 32 if dim <= 1024 else 16
     levels = np.sin(np.pi / 2 * np.arange(1, cells) / cells) ** 2
@@ -79,7 +79,7 @@ def cell_edges(ordered: Floats) -> Floats:
     repeated = edges[:, :-1] == edges[:, 1:]
     repeated[:, 1:] &= ~repeated[:, :-1]
     edges[:, :-1][repeated] = np.nextafter(edges[:, :-1][repeated], -np.inf)
-    return edges
+    return np.column_stack([edges, np.full(dim, np.inf)])
 
 
 def _standardised(scores: Floats, shares: Floats) -> Floats:

@@ -12,7 +12,7 @@ from slicewise._core.errors import InputError, check_number
 from slicewise._core.inputs import _column_names, as_points
 from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
-from slicewise.inference.bins import BinnedSample, into_bins, label_codes, runs
+from slicewise.inference.bins import MOST_BINS, BinnedSample, into_bins, label_codes, runs
 from slicewise.inference.columns import Columns
 from slicewise.inference.findings import find
 from slicewise.inference.progress import SILENT, Progress
@@ -116,7 +116,7 @@ class _Study:
 
     def _binned(self, rows: Indices, rng: np.random.Generator) -> tuple[BinnedSample, BinnedSample]:
         control, own, others = self.control, self.units(rows), self._control_units
-        if (most := max(CONTROL_RATIO * (own.max() + 1), 2 * BATCH)) <= others.max():
+        if (most := max(CONTROL_RATIO * (own.max() + 1), MOST_BINS)) <= others.max():
             places = np.full(others.max() + 2, -1)
             places[rng.choice(others.max() + 1, most, replace=False)] = np.arange(most)
             kept = np.flatnonzero(places[others] >= 0)

@@ -61,9 +61,8 @@ class Plan:
         return cls(columns, columns.are_categories(sample), cell_edges(ordered), scaling, levels)
 
     def _empty(self, bins: int) -> Summary:
-        dim, edges = self.edges.shape
         sums: list[Floats] = [np.zeros((bins, len(level.landmarks))) for level in self.levels]
-        return Summary(np.zeros((bins, dim, edges + 1), np.int32), sums)
+        return Summary(np.zeros((bins, *self.edges.shape), np.int32), sums)
 
     def summarize(self, sample: BinnedSample, progress: Progress = SILENT) -> Summary:
         """Summarize a sample, or any of its rows."""

@@ -6,25 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._backends.cpu.compiler import compiled, read_only
+from slicewise._backends.cpu.vectors import filled, if_less, lane_sum, lanes, load
 from slicewise._core.types import Floats, Indices
 
 
 @compiled
 def _find_cells(points: Any, edges: Any, cells: Any) -> None:
-    dim = points.shape[1]
+    # Comparing with every edge beats a binary search, whose branches cannot be predicted.
+    count, one, zero = edges.shape[1], filled(edges, 1.0), filled(edges, 0.0)
     for row in range(points.shape[0]):
-        # A row's binary searches advance together, so that none waits for its own last load.
-        step = (edges.shape[1] + 1) // 2
-        while step:
-            for k in range(dim):
-                cell = cells[row, k]
-                cells[row, k] = cell + step * (edges[k, np.uintp(cell + step - 1)] < points[row, k])
-            step //= 2
+        for k in range(points.shape[1]):
+            value, below = filled(edges, points[row, k]), zero
+            for at in range(k * count, (k + 1) * count, lanes(edges)):
+                below += if_less(load(edges, at), value, one, zero)
+            cells[row, k] = np.int32(lane_sum(below))
 
 
 def find_cells(points: Floats, edges: Floats) -> NDArray[np.uint8]:
-    """Count the edges below each value. Each column has 2^k − 1 sorted float64 edges, k ≤ 8."""
-    cells = np.zeros(points.shape, np.uint8)
+    """Count the edges below each value. Each column has a multiple of eight float64 edges."""
+    cells = np.empty(points.shape, np.uint8)
     _find_cells(read_only(np.ascontiguousarray(points, np.float64)), read_only(edges), cells)
     return cells
 
