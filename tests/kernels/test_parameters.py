@@ -67,7 +67,7 @@ def test_with_scale_keeps_the_other_parameters():
 
 @pytest.mark.parametrize("name", SCALED)
 def test_a_scale_is_needed_and_checked(name):
-    kernel = as_kernel(name)
+    kernel = as_kernel(name).in_dimension(3)
     for call in (kernel.formula, kernel.slope_formula, lambda: kernel.sliced([1.0], 3)):
         with pytest.raises(InputError, match="no scale"):
             call()

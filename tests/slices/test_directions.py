@@ -52,7 +52,7 @@ def test_each_row_is_uniform(rule, count, dim):
     assert np.abs((rows[..., None] < levels).mean(axis=0) - expected).max() < bound
 
 
-@pytest.mark.parametrize(("count", "dim"), [(64, 16), (3, 60), (60, 60), (70, 60)])
+@pytest.mark.parametrize(("count", "dim"), [(64, 16), (3, 100), (100, 100), (110, 100)])
 def test_means_of_one_row_are_unbiased_in_higher_dimension(count, dim):
     rng, draws = np.random.default_rng(0), 300
     ends = np.array([directions(count, dim, rng=rng)[[0, -1]] for _ in range(draws)])
@@ -60,7 +60,7 @@ def test_means_of_one_row_are_unbiased_in_higher_dimension(count, dim):
         assert (np.abs(values.mean(axis=0) - mean) < 5 * values.std() / np.sqrt(draws)).all()
 
 
-@pytest.mark.parametrize("dim", [1, 2, 16, 48, 49, 200])
+@pytest.mark.parametrize("dim", [1, 2, 16, 96, 97, 200])
 def test_rotations_are_orthogonal(dim):
     rotation = random_rotation(dim, 0)
     np.testing.assert_allclose(rotation @ rotation.T, np.eye(dim), rtol=0, atol=1e-12)

@@ -1,11 +1,13 @@
 """The largest distance over a family of slices, found by ascent on the sphere."""
 
 from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from slicewise._core.errors import check_count
-from slicewise._core.threads import serial_blas
+from slicewise._core.threads import blocks, serial_blas
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Estimate, Gradients, Wanted
 from slicewise.divergences.norms import ratio
@@ -23,7 +25,22 @@ PATIENCE, SMALLEST_GAIN = 6, 1e-6
 LONGEST_STEP = 1.0
 # Random starts are at least this far from parallel, so that they do not all climb one hill.
 LARGEST_COSINE = 0.95
+# Climbs that end further apart than this share show a rough landscape. Then more start around the
+# best slice, at angles with these tangents, for as long as that gains as much.
+AGREEMENT, HOP_TANGENTS, HOP_ROUNDS = 1e-4, (0.1, 1.0), 3
 DIFFERENCE_STEP = 1e-6
+
+
+class _Climbs(NamedTuple):
+    """Where some climbs ended, and what their last steps gained."""
+
+    distances: Floats
+    parameters: Floats
+    gains: Floats
+
+    def best_first(self) -> "_Climbs":
+        order = np.argsort(-self.distances, kind="stable")
+        return _Climbs(*(column[order] for column in self))
 
 
 @dataclass(frozen=True)
@@ -33,7 +50,8 @@ class MaxSliced(SliceDivergence):
     The search climbs from the slices where the means and the variances differ most, and from the
     best of the family's random slices. It is not concave, so the value is a lower bound: the
     distance on `estimate(...).best_slice`. There `slice_values` holds where the best climbs ended,
-    and `error` how far they disagree. With given directions it is the largest over just those.
+    and `error` how far the best third of them disagree.
+    With given directions it is the largest over just those.
 
     Args:
         metric: As for `Sliced`. One without a gradient is climbed by finite differences.
@@ -64,18 +82,25 @@ class MaxSliced(SliceDivergence):
         if pair.identical:
             return np.zeros(self.starts), np.resize(drawn, (self.starts, drawn.shape[1])), 0.0
         even = ignores_sign(self._metric, self._family)
-        informed, candidates = (
-            informed_starts(pair, drawn),
-            np.vstack([drawn, axes(drawn.shape[1])]),
-        )
+        informed = informed_starts(pair, drawn)
         if not even:
             informed = np.vstack([informed, -informed])
+        candidates = np.vstack([drawn, axes(drawn.shape[1])])
         chosen = _best_apart(candidates, pair.distances(candidates), self.starts, even)
-        distances, parameters, gains = _climb(pair, np.vstack([informed, chosen]), self.steps)
-        best = np.argsort(-distances, kind="stable")[: self.starts]
+        climbs = _climb(pair, np.vstack([informed, chosen]), self.steps).best_first()
         # A top that few climbs reached suggests that there are higher ones that none did.
-        shortfall = distances[best[0]] - np.sort(distances)[-3:][0] + gains[best[0]]
-        return distances[best], parameters[best], shortfall + SMALLEST_GAIN * distances[best[0]]
+        good, typical = (climbs.distances[len(climbs.distances) // k] for k in (3, 2))
+        for _ in range(HOP_ROUNDS):
+            top = climbs.distances[0]
+            if top - typical <= AGREEMENT * top:
+                break
+            hops = _climb(pair, _around(climbs.parameters[0], self.starts, rng), self.steps, top)
+            climbs = _Climbs(*map(np.concatenate, zip(climbs, hops, strict=True))).best_first()
+            if climbs.distances[0] - top <= AGREEMENT * top:
+                break
+        top = climbs.distances[0]
+        shortfall = top - good + climbs.gains[0] + AGREEMENT * top
+        return climbs.distances[: self.starts], climbs.parameters[: self.starts], shortfall
 
     @serial_blas()
     def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
@@ -102,23 +127,30 @@ def _best_apart(candidates: Floats, distances: Floats, count: int, even: bool) -
     return np.array(chosen)
 
 
+def _around(top: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Return slices at a range of angles from one."""
+    moves = rng.standard_normal((count, len(top)))
+    moves = on_sphere(moves - np.outer(moves @ top, top))
+    return on_sphere(top + np.geomspace(*HOP_TANGENTS, count)[:, None] * moves)
+
+
 def _slopes_on_sphere(pair: SlicedPair, parameters: Floats) -> tuple[Floats, Floats]:
     """Return the distances, and the gradients of their logarithms along the sphere."""
     if pair.metric.differentiable:
         distances, gradients = pair.slice_gradients(parameters)
     else:
-        distances, nudges = (
-            pair.distances(parameters),
-            DIFFERENCE_STEP * np.eye(parameters.shape[1]),
-        )
-        nudged = np.array([pair.distances(on_sphere(row + nudges)) for row in parameters])
-        gradients = (nudged - distances[:, None]) / DIFFERENCE_STEP
+        distances, (count, size) = pair.distances(parameters), parameters.shape
+        gradients = np.empty((count, size))
+        for row, part in product(range(count), blocks(size, 256)):
+            nudges = DIFFERENCE_STEP * np.eye(part.stop - part.start, size, part.start)
+            nudged = pair.distances(on_sphere(parameters[row] + nudges))
+            gradients[row, part] = (nudged - distances[row]) / DIFFERENCE_STEP
     gradients = ratio(gradients, distances)
     return distances, gradients - np.vecdot(gradients, parameters)[:, None] * parameters
 
 
-def _climb(pair: SlicedPair, parameters: Floats, steps: int) -> tuple[Floats, Floats, Floats]:
-    """Ascend from every row at once. Return the distances, the ends, and their last gains."""
+def _climb(pair: SlicedPair, parameters: Floats, steps: int, record: float = 0.0) -> _Climbs:
+    """Ascend from every row at once. `record` is the largest distance of earlier climbs."""
     distances, slopes = _slopes_on_sphere(pair, parameters)
     # For a shift of the mean, a rate of 1 lands on the top.
     rates, history = np.ones(len(parameters)), [distances.copy()]
@@ -145,9 +177,9 @@ def _climb(pair: SlicedPair, parameters: Floats, steps: int) -> tuple[Floats, Fl
         if step + 1 >= PATIENCE:
             # A climb that at its present pace cannot catch the best one ends too.
             reach = distances + gains * (steps - step) / PATIENCE
-            rising = (gains > SMALLEST_GAIN * distances) & (reach >= distances.max())
+            rising = (gains > SMALLEST_GAIN * distances) & (reach >= max(distances.max(), record))
             active = active[rising[active]]
-    return distances, parameters, gains
+    return _Climbs(distances, parameters, gains)
 
 
 def max_sliced_wasserstein(

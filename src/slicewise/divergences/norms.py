@@ -48,15 +48,14 @@ def norms(gaps: Floats, lengths: Floats | float, p: float) -> Floats:
 
 def gap_slopes(gaps: Floats, lengths: Floats | float, p: float, totals: Floats) -> Floats:
     """Return the derivatives in the gaps of norms that came to `totals`."""
+    if p == 2 and isinstance(lengths, float):
+        return gaps * ratio(np.array(lengths), totals)
     if p == 2:
         slopes = ratio(gaps, totals)
+    elif p == 1:
+        slopes = np.sign(gaps) * (totals > 0)[..., None]
     else:
-        slopes = np.sign(gaps)
-        slopes *= (
-            _power(ratio(_sizes(gaps, lengths), totals), p - 1)
-            if p > 1
-            else (totals > 0)[..., None]
-        )
+        slopes = np.copysign(_power(ratio(_sizes(gaps, lengths), totals), p - 1), gaps)
     slopes *= lengths
     return slopes
 

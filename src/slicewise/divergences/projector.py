@@ -29,6 +29,10 @@ SHARE_VALUES = 2**20
 # Data nearer to the origin than this many spreads loses too few digits to be worth centring.
 FAR_FROM_ORIGIN = 16
 
+# Until glibc has freed one large block, it hands every temporary back to the system, and faulting
+# the pages in again takes a quarter of a small call. This block is never touched.
+np.empty(2**24, np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class Projector:

@@ -135,8 +135,11 @@ class Sliced(SliceDivergence):
         if self._slices_vary(pair.dim):
             # One whole set is far more accurate than several parts, but cannot show its own error.
             sets = min(max(FEWEST_SETS, SLICES_FOR_ERROR // family.count), MOST_SETS)
-            others = [self._one_set(pair, shift, rng)[0] for _ in range(sets - 1)]
-            error = max(float(np.std([value, *others], ddof=1)), error)
+            others = (self._one_set(pair, shift, rng)[0] for _ in range(sets - 1))
+            values = np.array([value, *others])
+            # About their power mean, the spread also shows the bias that the root leaves.
+            spread = norms(values - power_mean(values, self._order), 1 / (sets - 1), 2)
+            error = max(float(spread), error)
         best = parameters[distances.argmax()].copy()
         return Estimate(value, error, np.resize(distances, family.count), best)
 

@@ -11,9 +11,10 @@ from slicewise._core.errors import InputError
 from slicewise._core.threads import run_jobs, serial_blas
 from slicewise._core.types import Floats
 from slicewise.divergences.projector import Projector, draw_slices, line_jobs, rounds
-from slicewise.divergences.smoothed import L2
+from slicewise.divergences.smoothed import L2, IntegralTransform
 from slicewise.divergences.wasserstein import Cramer
 from slicewise.kernels.nonradial import NonRadialKernel
+from slicewise.kernels.smoothers import as_smoother
 from slicewise.slices.families import Linear, SliceFamily, SlicesLike, as_family
 
 
@@ -61,6 +62,22 @@ class SlicedKernel(NonRadialKernel):
             parameters = draw_slices(self.metric, family, x.shape[1], rng)
             family = replace(family, count=len(parameters), directions=parameters)
         return replace(self, slices=family)
+
+    @serial_blas()
+    def diagonal(self, points: Floats) -> Floats:
+        metric, family, dim = self.metric, self._family, points.shape[1]
+        if isinstance(metric, Cramer) or not isinstance(metric.operator, IntegralTransform):
+            zero = np.zeros((1, 1))
+            at_zero = metric.kernel_sums(zero, np.ones((1, 1)), zero, slopes=False)
+            return np.full(len(points), at_zero.item())
+        if family.random:
+            raise InputError("the kernel's slices are not drawn yet: call drawn(points, rng)")
+        projector, total = Projector(family.fitted(points)), np.zeros(len(points))
+        parameters = family.draw(dim, np.random.default_rng(0))
+        for part in rounds(len(parameters), len(points), dim):
+            values = projector.project(points, parameters[part])
+            total += metric.operator.squared_norms(as_smoother(metric.smoother), values).sum(axis=0)
+        return total / len(parameters)
 
     @serial_blas()
     def sums(

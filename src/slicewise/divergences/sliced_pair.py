@@ -128,6 +128,8 @@ class SlicedPair:
                 lines_with_order, (side[job] for side in values), self.weights
             )
             found = self.metric.gradients(first, second, outs[-1] is not None)
+            if outs[-1] is not None and found.weights is None:
+                raise InputError(f"metric {self.metric} gives no gradient in the weights")
             slopes = (*found.values, *(found.weights or ()))
             for place, out in enumerate(outs):
                 if out is not None:

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from slicewise._backends.cpu.windows import window_sums
 from slicewise._core.errors import InputError, check_choice
 from slicewise._core.inputs import as_weights
+from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats, UserArray
 from slicewise.divergences.lattice import LATTICE_PRECISION, transform_norms, transform_sums
 from slicewise.divergences.line_metric import ROUNDING, LineGradients, LineMetric, Lines
 from slicewise.divergences.norms import ratio
 from slicewise.divergences.signed import SignedLines
-from slicewise.kernels.smoothers import SmootherLike, as_smoother
+from slicewise.kernels.smoothers import Smoother, SmootherLike, as_smoother
 
 OPERATORS = ("identity", "cumulative", "fourier")
 
@@ -61,6 +62,19 @@ class IntegralTransform:
             raise InputError("the transform's kernel must give a finite number for each z and t")
         rows: NDArray[Any] = values * np.sqrt(self.weights)
         return rows
+
+    def squared_norms(self, smoother: Smoother, places: Floats) -> Floats:
+        """Return ‖A g‖², where g is the smoother about each of these places."""
+        (offsets, masses), flat = smoother.quadrature(), places.ravel()
+
+        def work(part: slice) -> Floats:
+            rows = self.features((offsets[:, None] + flat[part]).ravel())
+            images = (masses @ rows.reshape(len(offsets), -1)).reshape(-1, len(self.nodes))
+            squares: Floats = np.vecdot(images, images).real
+            return squares
+
+        jobs = blocks(len(flat), 1 + 4096 // len(self.nodes))
+        return np.concatenate(map_jobs(work, jobs)).reshape(places.shape)
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ class _Kummer:
         with np.errstate(all="ignore"):
             if a < 0:
                 return _Kummer(a + 1, b)(s) + s / b * _Kummer(a + 1, b + 1)(s)
-            return np.exp(-s) if a == b else _kummer_table(a, b)(s)
+            return np.exp(-s) if a == b else _kummer_table(a, b)(s.ravel()).reshape(s.shape)
 
 
 @lru_cache(maxsize=32)

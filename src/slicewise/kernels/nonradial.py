@@ -21,6 +21,10 @@ class NonRadialKernel(ABC):
         return self
 
     @abstractmethod
+    def diagonal(self, points: Floats) -> Floats:
+        """Return k(point, point) for each row, of a kernel that is already drawn."""
+
+    @abstractmethod
     def sums(
         self,
         x: Floats,

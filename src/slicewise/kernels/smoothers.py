@@ -22,6 +22,7 @@ from slicewise.kernels.piecewise import Piecewise, piecewise
 CurveName: TypeAlias = Literal["cdf", "identity", "cumulative"]
 
 HIGHEST_ORDER = 64
+QUADRATURE_NODES = 48
 
 
 class Smoother(ABC):
@@ -46,6 +47,10 @@ class Smoother(ABC):
         """Return the CDF, or κ for the identity or the cumulative operator."""
         height = {"cdf": 1.0, "identity": 1 / self.scale, "cumulative": self.scale}[name]
         return _unit_curve(replace(self, scale=1.0), name).scaled(self.scale, height)  # type: ignore[type-var]
+
+    @abstractmethod
+    def quadrature(self) -> tuple[Floats, Floats]:
+        """Return nodes and weights for the mean of a smooth function under this density."""
 
     @abstractmethod
     def _curve(self, name: CurveName) -> Piecewise: ...
@@ -87,6 +92,10 @@ class NormalSmoother(Smoother):
     def reach(self) -> float:
         return 8.5 * self.scale
 
+    def quadrature(self) -> tuple[Floats, Floats]:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_NODES)
+        return self.scale * nodes, weights / weights.sum()
+
     def _curve(self, name: CurveName) -> Piecewise:
         if name == "cdf":
             return piecewise(lambda t: 0.5 + normal_mass(t), self.reach, smooth=True)
@@ -121,6 +130,12 @@ class Smoothstep(Smoother):
     @property
     def reach(self) -> float:
         return self.scale
+
+    def quadrature(self) -> tuple[Floats, Floats]:
+        from scipy.special import roots_jacobi
+
+        nodes, weights = roots_jacobi(QUADRATURE_NODES, self.order, self.order)
+        return self.scale * nodes, weights / weights.sum()
 
     def _curve(self, name: CurveName) -> Piecewise:
         from scipy.special import betainc

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from slicewise._core.errors import InputError, check_choice, check_count
+from slicewise._core.errors import InputError, check_choice, check_count, check_number
 from slicewise._core.inputs import as_points
 from slicewise._core.types import Floats, UserArray
 from slicewise.slices.rules import RULES, directions
@@ -161,6 +161,8 @@ class CustomSlices(SliceFamily):
             raise InputError(f"function must be callable, not {self.function!r}")
         if self.size is not None:
             check_count("size", self.size)
+        if self.step is not None:
+            check_number("step", self.step, above=0)
 
     def parameter_count(self, dim: int) -> int:
         return self.size or dim

@@ -148,7 +148,7 @@ class Polynomial(SliceFamily):
 
 
 def _runs(dim: int, degree: int) -> list[tuple[slice, slice]]:
-    """For each k: the monomials that start with x_k, and those of one degree less that it multiplies."""
+    """For each k: the monomials that start with x_k, and the lower ones that x_k multiplies."""
     runs, start = [], 0
     for k in range(dim):
         length = math.comb(dim - k + degree - 2, degree - 1)

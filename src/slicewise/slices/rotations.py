@@ -8,7 +8,7 @@ from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
 
 # Up to this dimension one Householder QR is quicker than the several calls of Cholesky QR.
-_HOUSEHOLDER_DIM = 48
+_HOUSEHOLDER_DIM = 96
 _BLOCK_ROWS = 64
 # A Gaussian matrix with at most this many rows per column has a condition number under 40.
 _WELL_CONDITIONED_SHAPE = 0.9
