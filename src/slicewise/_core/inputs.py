@@ -1,8 +1,9 @@
 """Turns what callers pass into checked NumPy arrays, and results back into their library."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import array_api_compat
 import numpy as np
@@ -10,31 +11,62 @@ import numpy as np
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, UserArray
 
+Shape: TypeAlias = tuple[int, ...]
+
 # Squared distances must neither overflow nor underflow. Float32 data outside its range is
 # worked on in float64, and data outside that range is refused.
 FLOAT32_RANGE = 1e8
 FLOAT64_RANGE = 1e140
+# The types that are worked on in float32, with their largest numbers.
+HALF_TYPES = {"float16": 65504.0, "bfloat16": 3.38e38}
+# The libraries that record gradients, with their array classes.
+FRAMEWORKS = {"torch": "Tensor", "jax": "Array"}
+
+
+def framework_name(value: object) -> str | None:
+    """Return "torch" or "jax" for one of their arrays. This imports neither."""
+    for name, array_class in FRAMEWORKS.items():
+        if isinstance(value, getattr(sys.modules.get(name), array_class, ())):
+            return name
+    return None
+
+
+def float_name(*points: UserArray) -> str:
+    """Return the float type of a framework's results. Its own arrays decide, if there are any."""
+    own = [value for value in points if framework_name(value)]
+    names = {str(getattr(value, "dtype", "")).removeprefix("torch.") for value in own or points}
+    if not all(name == "float32" or name in HALF_TYPES or "float8" in name for name in names):
+        return "float64"
+    return names.pop() if own and len(names) == 1 and names <= HALF_TYPES.keys() else "float32"
 
 
 @dataclass(frozen=True)
 class ResultType:
-    """The array library, device and float type in which a caller gets results."""
+    """The array library, device and float type in which a caller gets results.
+
+    `half` names a framework's half-precision type, to which float32 results are then rounded.
+    """
 
     dtype: np.dtype[Any]
     namespace: Any = None
     device: Any = None
+    half: str | None = None
 
     def convert(self, values: Floats) -> UserArray:
         with np.errstate(over="ignore", under="ignore"):
             result = np.asarray(values, dtype=self.dtype)
-        if not np.isfinite(result).all():
+        fits = np.abs(result) <= HALF_TYPES[self.half] if self.half else np.isfinite(result)
+        if not fits.all():
+            wider = "float32" if self.half == "float16" else "float64"
             raise InputError(
-                f"the result is too large for {self.dtype}: rescale the points or the weights"
-                + (", or pass the points as float64" if self.dtype == np.float32 else "")
+                f"the result is too large for {self.half or self.dtype}: "
+                "rescale the points or the weights"
+                + (f", or pass the points as {wider}" if self.dtype == np.float32 else "")
             )
         if self.namespace is None:
             return result[()]
-        return self.namespace.asarray(result, device=self.device)
+        dtype = self.half and getattr(self.namespace, self.half)
+        return self.namespace.asarray(result, dtype=dtype, device=self.device)
 
 
 def result_type(dtype: np.dtype[Any], **arguments: UserArray) -> ResultType:
@@ -71,7 +103,13 @@ def _on_host(name: str, value: UserArray) -> UserArray:
         raise InputError(f"{name} has masked entries: drop or fill them")
     if hasattr(value, "toarray"):
         raise InputError(f"{name} is a sparse matrix: pass {name}.toarray()")
-    if not hasattr(value, "requires_grad"):
+    framework = framework_name(value)
+    if framework == "jax" and isinstance(value, sys.modules["jax"].core.Tracer):
+        raise InputError(
+            f"{name} is traced by JAX, and this call needs its numbers: "
+            "make it outside jit, vmap and grad"
+        )
+    if framework != "torch":
         return value
     if value.requires_grad:
         raise InputError(
@@ -95,6 +133,9 @@ def _numbers(name: str, value: UserArray) -> Floats:
     host = _on_host(name, value)
     try:
         array = np.asarray(host)
+        if array.dtype == object and hasattr(host, "isna"):
+            # pandas' nullable columns hold NA, which is no float.
+            array = np.where(host.isna(), np.nan, array)
         if array.dtype.kind in "cmMSU":
             raise TypeError(f"its type is {array.dtype}")
         single = array.dtype.kind in "fV" and array.dtype.itemsize <= 4
@@ -119,14 +160,37 @@ def _magnitude(name: str, array: Floats, columns: Sequence[Any] | None = None) -
     return largest
 
 
+def as_number(name: str, value: UserArray) -> float:
+    """Return the one number that an array holds."""
+    array = _numbers(name, value)
+    if array.size != 1:
+        raise InputError(f"{name} must be one number, but has shape {array.shape}")
+    return float(array.item())
+
+
+def _point_shape(name: str, shape: Shape) -> Shape:
+    shape = (*shape, 1) if len(shape) == 1 else shape
+    if len(shape) != 2:
+        raise InputError(f"{name} must have shape (points, dimensions), not {shape}")
+    if 0 in shape:
+        raise InputError(f"{name} is empty: its shape is {shape}")
+    return shape
+
+
+def point_counts(x: Shape, y: Shape) -> tuple[int, int]:
+    """Check the shapes of two samples, and return their numbers of points."""
+    x, y = _point_shape("x", x), _point_shape("y", y)
+    if x[1] != y[1]:
+        raise InputError(
+            f"x has {x[1]} dimensions but y has {y[1]}"
+            + (" (a 1-D array is many points on a line)" if y[1] == 1 else "")
+        )
+    return x[0], y[0]
+
+
 def _points(name: str, value: UserArray) -> tuple[Floats, float]:
     array = _numbers(name, value)
-    if array.ndim == 1:
-        array = array[:, None]
-    if array.ndim != 2:
-        raise InputError(f"{name} must have shape (points, dimensions), not {array.shape}")
-    if array.size == 0:
-        raise InputError(f"{name} is empty: its shape is {array.shape}")
+    array = array.reshape(_point_shape(name, array.shape))
     return array, _magnitude(name, array, _column_names(value))
 
 
@@ -161,11 +225,7 @@ def as_points(
         order = _column_order(x, y)
         second, y_magnitude = _points("y", y)
         magnitude = max(magnitude, y_magnitude)
-        if first.shape[1] != second.shape[1]:
-            raise InputError(
-                f"x has {first.shape[1]} dimensions but y has {second.shape[1]}"
-                + (" (a 1-D array is many points on a line)" if second.shape[1] == 1 else "")
-            )
+        point_counts(first.shape, second.shape)
         if order is not None:
             second = second.take(order, axis=1)
     if magnitude > FLOAT64_RANGE or 0 < magnitude < 1 / FLOAT64_RANGE:
@@ -176,7 +236,16 @@ def as_points(
     dtype = np.promote_types(first.dtype, second.dtype)
     working = dtype if 1 / FLOAT32_RANGE < magnitude < FLOAT32_RANGE else np.dtype(np.float64)
     first, second = on_both(lambda points: points.astype(working, copy=False), first, second)
-    return first, second, ResultType(dtype, home.namespace, home.device)
+    if home.namespace is None:
+        return first, second, ResultType(dtype)
+    return first, second, named_type(float_name(x, x if y is None else y), home)
+
+
+def named_type(name: str, home: ResultType | None = None) -> ResultType:
+    """Return a float type by its name, in the library and on the device of `home`."""
+    place = (None, None) if home is None else (home.namespace, home.device)
+    half = name if name in HALF_TYPES else None
+    return ResultType(np.dtype("float32" if half else name), *place, half)
 
 
 def on_both(change: Callable[[Floats], Any], x: Floats, y: Floats) -> tuple[Any, Any]:
@@ -185,12 +254,16 @@ def on_both(change: Callable[[Floats], Any], x: Floats, y: Floats) -> tuple[Any,
     return changed, changed if y is x else change(y)
 
 
+def check_weight_shape(name: str, shape: Shape, count: int) -> None:
+    if len(shape) not in (1, 2) or shape[0] != count or 0 in shape:
+        raise InputError(
+            f"{name} must have one row for each of the {count} points, but has shape {shape}"
+        )
+
+
 def as_weights(name: str, value: UserArray, count: int) -> Floats:
     """Return finite float64 weights of shape (count,) or (count, columns)."""
     array = _numbers(name, value).astype(np.float64, copy=False)
-    if array.ndim not in (1, 2) or len(array) != count or array.size == 0:
-        raise InputError(
-            f"{name} must have one row for each of the {count} points, but has shape {array.shape}"
-        )
+    check_weight_shape(name, array.shape, count)
     _magnitude(name, array, _column_names(value))
     return array
