@@ -1,0 +1,9 @@
+"""scikit-learn estimators that scale, with scikit-learn's parameter names and meanings."""
+
+from slicewise._core.extras import require
+
+require("sklearn", "sklearn")
+
+from slicewise.estimators.density import KernelDensity  # noqa: E402
+
+__all__ = ["KernelDensity"]

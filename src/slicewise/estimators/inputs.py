@@ -1,0 +1,88 @@
+"""scikit-learn's checks of arguments, with this library's errors and matching of columns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from slicewise._core.errors import InputError
+from slicewise._core.inputs import as_points, as_weights
+from slicewise._core.types import Floats, UserArray
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as cause:
+        raise InputError(str(cause)) from None
+
+
+def _checked(estimator: Any, X: UserArray, reset: bool) -> tuple[Floats, np.dtype[Any]]:
+    options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False, "order": "C"}
+    with as_input_errors():
+        array = validate_data(estimator, X, reset=reset, copy=reset, **options)
+    # This names the row, and a frame's column, of a value that is not finite.
+    as_points(X if hasattr(X, "columns") and not np.isfinite(array).all() else array)
+    return array.astype(np.float64, copy=False), array.dtype
+
+
+def training_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]]:
+    """Return a float64 copy of the rows, and their own float type. The columns are remembered."""
+    return _checked(estimator, X, reset=True)
+
+
+def query_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]]:
+    """Return the rows in float64, with the columns in the order of `fit`, and their float type."""
+    check_is_fitted(estimator)
+    fitted, given = list(getattr(estimator, "feature_names_in_", ())), getattr(X, "columns", ())
+    if fitted and len(given) == len(fitted) and set(given) == set(fitted):
+        X = X[fitted]
+    return _checked(estimator, X, reset=False)
+
+
+def required_targets(estimator: Any, y: UserArray) -> UserArray:
+    if y is None:
+        raise InputError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None"
+        )
+    return y
+
+
+def check_length(y: UserArray, count: int) -> None:
+    if len(y) != count:
+        raise InputError(f"y must have one row for each of the {count} rows of X, not {len(y)}")
+
+
+def sample_weights(given: UserArray, count: int) -> Floats:
+    """Return one float64 weight a row. None is negative, and not all are zero."""
+    if given is None:
+        return np.ones(count)
+    weights = as_weights("sample_weight", [given] * count if np.isscalar(given) else given, count)
+    if weights.ndim != 1:
+        raise InputError(f"sample_weight must be one-dimensional, but has shape {weights.shape}")
+    if weights.min() < 0:
+        raise InputError(f"sample_weight is negative at row {weights.argmin()} (rows count from 0)")
+    if not weights.any():
+        raise InputError("sample_weight is all zero: at least one weight must be positive")
+    return weights
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(
+            "random_state must be None, a whole number of at least 0 or a NumPy generator, "
+            f"not {random_state!r}"
+        ) from None
+
+
+class Cached:
+    """A dataclass whose cached properties are left out of pickles, and made again on use."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        fields = getattr(self, "__dataclass_fields__")  # noqa: B009
+        return {name: value for name, value in vars(self).items() if name in fields}
