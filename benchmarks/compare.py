@@ -30,7 +30,7 @@ def mixed(rows: int, seed: int, shift: float = 0.0) -> pl.DataFrame:
     return numbers(rows, seed, shift, 13).with_columns(
         id=np.arange(rows) + seed * rows,
         plan=rng.choice(["free", "basic", "pro"], rows, p=[0.7, 0.2, 0.1]),
-        city=pl.Series(rng.zipf(1.5, rows) % 500).cast(pl.String) + " city",
+        city="city " + pl.Series(rng.zipf(1.5, rows) % 500).cast(pl.String),
         joined=np.datetime64("2020-01-01") + rng.integers(0, 1500, rows),
         active=rng.random(rows) < 0.8,
         visits=rng.poisson(3, rows),
@@ -44,7 +44,7 @@ def run(paths: list[Path], *options: str) -> tuple[float, float, dict]:
     """Return the seconds and the gigabytes that the command takes, and what it prints."""
     command = [sys.executable, "-m", "slicewise", "compare", *paths, "--json", *options]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         printed = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
@@ -85,7 +85,7 @@ def large() -> None:
 
 
 def rates(runs: int = 200, rows: int = 500) -> None:
-    """Beside the usual practice: SciPy's test of each column alone, with Bonferroni's correction."""
+    """Beside the usual practice: SciPy's tests of single columns, with Bonferroni's correction."""
     from scipy.stats import chi2_contingency, ks_2samp
 
     def by_column(a: pl.DataFrame, b: pl.DataFrame) -> bool:

@@ -69,6 +69,7 @@ def test_variants_give_the_clean_result(read, text):
         ("x,1.5,-2\ny,3,4.25\nz,5,600\n", {}),
         (",0,1\n0,1.5,-2\n1,3,4.25\n2,5,600\n", {}),
         ("0,1\n" + BODY, {"header": True}),
+        ("2019,2020\n" + BODY, {"header": True}),
         ("Survey\n" + BODY, {"skip": 1}),
         (CLEAN.replace(",", "   "), {"separator": "space"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -100,7 +101,13 @@ REFUSED = {
     "totals": ("c,a\nx,1\ny,2\nTotal,3\n", "row of totals"),
     "thousands or decimals": ("a;b\n1,234;2\n5,678;3\n", "mark of '1,234' is unclear.*--decimal"),
     "two decimal marks": ("a;b\n1,5;1.234\n2,5;7\n", "mark of '1.234' is unclear"),
-    "bare decimal commas": ("w\n1,5\n2,5\n", "line 1"),
+    "one column or two": ("1,5\n2,25\n3,7\n4,1\n9,75\n", "--decimal , for one or --separator ,"),
+    "years": ("2019,2020\n" + BODY, "line 1: numbers such as 2019 .* --header or --no-header"),
+    "years beside a name": ("land,2019,2020\nx,1,2\ny,4,3\n", "may be column names"),
+    "wavelengths": ("400.5,401,401.5,402\n" + "500,300,450,3\n" * 3, "may be column names"),
+    "product codes": ("877;5012\n" + "1;2\n7;3\n" * 3, "may be column names"),
+    "whole numbers above fractions": ("3,1\n" + "1.5,2.5\n7.1,3.2\n" * 3, "may be column names"),
+    "years below a title": ("Sales\n2019,2020\n" + BODY, "--no-header, with --skip 1"),
     "money": ("a,b\n1,$5\n2,$6\n", r"column 'b': '\$5'"),
     "numbered header": ("0,1\n" + BODY, "--header or --no-header"),
     "spaces": ("1 2\n3 4\n", "--separator"),
@@ -126,7 +133,9 @@ def test_faults_are_named(read, content, message):
         (np.ones(2, complex), "t.npy", "real numbers"),
         (np.array([[1, np.nan], [2, np.nan]]), "t.npy", "row 1, column 2: 'nan'"),
         (gzip.compress(LONG.encode())[:-20], "t.csv.gz", "cannot read"),
-        (CLEAN, "t.xlsx", "xlsx files are not read"),
+        (CLEAN, "t.xlsx", "cannot be read as a workbook"),
+        (CLEAN, "t.parquet", "cannot be read as a table"),
+        (CLEAN, "t.pkl", "pkl files are not read"),
     ],
 )
 def test_bad_binary_files(read, content, name, message):
@@ -149,6 +158,31 @@ def test_one_column(read):
     assert read("w\n1\n\n2.5\n\n").values.tolist() == [[1], [2.5]]
     assert read("w\n1,5\n2,25\n", separator=";").values.tolist() == [[1.5], [2.25]]
     assert read(np.arange(3), "t.npy").values.tolist() == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("w\n1,5\n2,25\n3\n", {}, [[1.5], [2.25], [3]]),
+        ("1,5\n2,05\n", {}, [[1.5], [2.05]]),
+        ("1,5\n-0,5\n", {}, [[1.5], [-0.5]]),
+        ("1,5\n2,7\n" * 3, {"decimal": ","}, [[1.5], [2.7]] * 3),
+        ("1,5\n2,7\n" * 3, {"separator": ","}, [[1, 5], [2, 7]] * 3),
+        ("1,5\n2,70\n" * 3, {}, [[1, 5], [2, 70]] * 3),
+        ("a,b\n" + "1,5\n2,7\n" * 3, {}, [[1, 5], [2, 7]] * 3),
+        ("2019,2020\n2001,1999\n", {}, [[2019, 2020], [2001, 1999]]),
+    ],
+)
+def test_forms_with_two_readings(read, text, options, expected):
+    assert read(text, **options).values.tolist() == expected
+
+
+@pytest.mark.parametrize("title", ["", "Survey\n\n", "Survey;\n"])
+def test_a_table_of_words_alone(tmp_path, title):
+    (tmp_path / "t.csv").write_text(title + "town;size\n" + "Rome, Italy;big\nBath;\n" * 2)
+    with open_table(tmp_path / "t.csv") as table:
+        assert table.names == ["town", "size"]
+        assert [c.labels for c in table.cells([0, 1])] == [["", "Rome, Italy", "Bath"], ["", "big"]]
 
 
 def test_whatever_is_left_out_is_noted(read):

@@ -14,9 +14,11 @@ from slicewise.tables.cells import Cells, Labels, Numbers
 from slicewise.tables.table import Table, listed, name_key
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|row|id[ _].*)|.*[a-z](Id|ID)")
-# Text with more distinct values than this, in over half of its rows, has no categories.
+# Text with more distinct values than this, in over half of its rows, has no categories,
+# unless one of them is common.
 FEW_VALUES = 30
 FEWEST_ROWS = 5
+COMMON_SHARE = 0.05
 # Random whole numbers are all distinct with a chance of exp(−rows² / (2 · range)).
 NO_ACCIDENT = 14
 SPELLINGS_CHECKED = 1000
@@ -88,7 +90,7 @@ def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
         return ""
     filled = [part for part in parts if not part.missing().all()]
     if texts := [part for part in filled if isinstance(part, Labels)]:
-        if not all(_mostly_distinct(len(t.labels) - 1, np.count_nonzero(t.codes)) for t in texts):
+        if not all(map(_names_rows, texts)):
             return ""
         example = texts[0].labels[1]
         is_prose = sum(" " in label for label in texts[0].labels[1:6]) > 2
@@ -100,8 +102,15 @@ def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
     return "an identifier" if all(_numbers_rows(part, is_named) for part in numbers) else ""
 
 
-def _mostly_distinct(distinct: int, rows: int | np.integer) -> bool:
-    return bool(2 * distinct > rows if distinct > FEW_VALUES else distinct == rows >= FEWEST_ROWS)
+def _mostly_distinct(distinct: int, rows: int) -> bool:
+    return 2 * distinct > rows if distinct > FEW_VALUES else distinct == rows >= FEWEST_ROWS
+
+
+def _names_rows(part: Labels) -> bool:
+    counts = part.counts()[1:]
+    rows = int(counts.sum())
+    has_common_value = counts.max() >= max(FEWEST_ROWS, COMMON_SHARE * rows)
+    return _mostly_distinct(len(counts), rows) and not has_common_value
 
 
 def _are_whole(parts: Sequence[Cells]) -> bool:

@@ -124,7 +124,7 @@ def compare_tables(
             counts(change),
             float(change.pvalue),
             float(change.statistic),
-            float(change.effect_size),
+            abs(float(change.effect_size)),
             distribution,
         )
         for column, change, distribution in zip(
@@ -138,7 +138,7 @@ def compare_tables(
         changed=counts(test),
         pvalue=float(test.pvalue),
         statistic=float(test.statistic),
-        effect_size=float(test.effect_size),
+        effect_size=abs(float(test.effect_size)),
         level=choices.level,
         min_effect=choices.min_effect,
         names=_names(tables),
@@ -193,4 +193,5 @@ def _rows(ranked: Sequence[Column], side: int, rows: Indices) -> tuple[ExtremeRo
 def _text(cells: Cells, row: int) -> str:
     if isinstance(cells, Labels):
         return str(cells.labels[cells.codes[row]])
-    return value_text(cells.values[row], cells.kind)
+    value = cells.values[row]
+    return value_text(float(f"{value:.7g}") if abs(value) < 1e5 else value, cells.kind)

@@ -177,7 +177,7 @@ def _stray_cell(
         fault = f"{text[:40]!r} is not a plain number"
         remedy = (
             "save it without units, thousands marks or special signs, "
-            f"or leave the column out with {choices.option('ignore')}"
+            f"or name the column in {choices.option('categories')} or {choices.option('ignore')}"
         )
     elif row == 0 and not table.has_header:
         remedy = "mend it, or pass --header if it is a name, or --skip if it is a title"

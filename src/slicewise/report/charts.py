@@ -90,11 +90,14 @@ def _round_up(share: float) -> float:
     return next(k * unit for k in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if k * unit >= share)
 
 
+def _shortened(label: str) -> str:
+    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
+
+
 def bars(distribution: Distribution) -> Bars:
-    labels = [
-        t if len(t) <= LONGEST_LABEL else t[: LONGEST_LABEL - 1] + "…" for t in distribution.labels
-    ]
-    shares = distribution.shares
+    """Plot the categories and the missing values. Of ordered bins, a histogram shows the rest."""
+    labels = [] if distribution.ordered else list(map(_shortened, distribution.labels))
+    shares = distribution.shares[:, : len(labels)]
     if any(distribution.missing):
         labels, shares = [*labels, "(missing)"], np.column_stack([shares, distribution.missing])
     scale = (RIGHT - LABEL_WIDTH - 44) / (float(shares.max(initial=0)) or 1)

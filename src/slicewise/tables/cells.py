@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -44,9 +45,11 @@ class Labels:
 
     @classmethod
     def of(cls, texts: Sequence[str], decimal: str = ".") -> Self:
-        places = {"": 0}
-        codes = [places.setdefault(text, len(places)) for text in texts]
-        return cls(np.array(codes, np.int32), list(places), decimal)
+        labels = list(dict.fromkeys(chain([""], texts)))
+        places = dict(zip(labels, range(len(labels)), strict=True))
+        return cls(
+            np.fromiter(map(places.__getitem__, texts), np.int32, len(texts)), labels, decimal
+        )
 
     def __len__(self) -> int:
         return len(self.codes)

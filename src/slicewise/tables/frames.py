@@ -38,6 +38,8 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
     names = [str(column) for column in getattr(source, "column_names", None) or source.columns]
     if not names:
         raise InputError(f"{name} has no columns")
+    # A series needs no name, though a nameless column beside others is taken for an index.
+    names = ["0"] if names == [""] else names
     with scratch_database() as database:
         with reading(Path(name)):
             frame = _plain_pandas(source) if hasattr(source, "iloc") else _Stream(source)
@@ -50,6 +52,10 @@ class _Stream:
     """Shows DuckDB only the Arrow stream, since it would ask for pyarrow to read a Polars frame."""
 
     def __init__(self, frame: Any) -> None:
+        # DuckDB rejects the way in which Polars exports a column of no type.
+        if hasattr(frame, "with_columns"):
+            untyped = (column for column in frame if str(column.dtype) == "Null")
+            frame = frame.with_columns(column.cast(str) for column in untyped)
         self._frame = frame
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

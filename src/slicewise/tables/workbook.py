@@ -21,7 +21,7 @@ def sheet_table(path: Path, given: TextFormat, database: Database) -> DelimitedT
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
-            about.name: workbook.get_sheet_by_name(about.name)
+            about.name: workbook.get_sheet_by_name(about.name, load_merged_cells=False)
             for about in workbook.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet
             and (about.visible == SheetVisibleEnum.Visible or about.name == given.sheet)
