@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.intp]
+Marks: TypeAlias = NDArray[np.bool_]
 # What callers pass and get back: arrays of any library, data frames, nested lists.
 UserArray: TypeAlias = Any
 # Anything that np.random.default_rng takes.

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import Floats, Indices, Marks
 from slicewise.sums.approximation import Signs
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import NO_ROWS
@@ -26,7 +25,7 @@ POSITIVE_SHARE = 0.1
 # The margins on it. A probe may use this share of what its entry is allowed.
 ENTRY_MARGIN = 0.3
 # So may any target's doubt, at the worst ratio of error to doubt among the probes.
-DOUBT_MARGIN = 0.6
+DOUBT_MARGIN = 0.45
 # The estimated error, and that plus three standard errors, may use these shares of the tolerance.
 MEAN_MARGIN, UPPER_MARGIN = 0.7, 0.9
 # The suspects that stay approximate may use this share of the tolerance.
@@ -34,10 +33,12 @@ SUSPECTS_SHARE = 0.35
 # Those whose sums are sampled may use this share, if every one is at its bound.
 SAMPLED_SHARE = 0.4
 # A non-negative sum below this many mean errors is computed exactly.
-NOISE_FLOOR = 30.0
+NOISE_FLOOR = 50.0
 
 BULK_PROBES = 96
 SUSPECT_PROBES = 48
+# A probe that uses this share of what its entry is allowed calls for a second look.
+WARNING_SHARE = 0.05
 CHECK_PROBES = BULK_PROBES + SUSPECT_PROBES
 
 
@@ -72,6 +73,7 @@ class Verdict:
     error: float
     passed: bool
     suspects: Indices
+    avoidable: int = 0  # the suspects whose sums are large enough for a better plan to serve
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +93,10 @@ class Check:
         return self.sums.ndim == 3
 
     @cached_property
-    def _positive(self) -> NDArray[np.bool_]:
+    def _positive(self) -> Marks:
         """Marks the columns whose terms are all non-negative."""
         kernel = self.exact.problem.nonnegative and not self._gradient
-        marks: NDArray[np.bool_] = np.logical_and(self.weights.min(axis=0) >= 0, kernel)
+        marks: Marks = np.logical_and(self.weights.min(axis=0) >= 0, kernel)
         return marks
 
     def _allowed(self, sums: Floats, means: Floats) -> Floats:
@@ -131,6 +133,25 @@ class Check:
             risk[plan.exact_targets] = 0
         return risks
 
+    def _probe(self, rows: Indices, means: Floats) -> tuple[Floats, Floats]:
+        """Return the errors at `rows`, and the share of its allowance that each row uses."""
+        truth = self.exact(self.weights, rows, self._gradient)
+        errors = magnitudes(self.sums[rows] - truth)
+        self.sums[rows] = truth
+        used = _ratios(errors, self._allowed(truth, means)).max(axis=1)
+        return errors, np.zeros_like(used) if self._gradient else used
+
+    def _second_look(self, suspects: Indices, cut: int, unsafe: Marks, means: Floats) -> int:
+        """Move the cut down the list until many probes just past it are all good."""
+        while cut < len(suspects):
+            band = suspects[cut : 2 * max(cut, int(unsafe[suspects].sum())) + BULK_PROBES]
+            rest = band[~unsafe[band]]
+            rows = self.rng.choice(rest, min(len(rest), BULK_PROBES), replace=False)
+            if len(rows) and self._probe(rows, means)[1].max() <= ENTRY_MARGIN * 2 / 3:
+                break
+            cut += len(band)
+        return cut
+
     def verdict(self, plan: Plan, signs: Signs) -> Verdict:
         sums, tol, count = self.sums, self.exact.problem.tol, len(self.sums)
         if not np.isfinite(means := magnitudes(sums).mean(axis=0)).all():
@@ -145,35 +166,35 @@ class Check:
         spans = np.diff(ranks, append=listed)
         random_rows = self.rng.choice(bulk, min(BULK_PROBES, len(bulk)), replace=False)
         rows = np.concatenate([suspects[ranks], random_rows])
-        truth = self.exact(self.weights, rows, self._gradient)
-        errors = magnitudes(sums[rows] - truth)
-        sums[rows] = truth
-        sizes = magnitudes(sums)
-        totals = sizes.sum(axis=0)
-        used = _ratios(errors, self._allowed(truth, totals / count)).max(axis=1)
-        bad = (used > ENTRY_MARGIN) & (not self._gradient)
+        errors, used = self._probe(rows, means)
+        bad, sizes = used > ENTRY_MARGIN, magnitudes(sums)
 
         # Suspects are exact to well past the last bad probe, and until the rest add up to little.
         from_rank = np.cumsum((spans[:, None] * errors[: len(ranks)])[::-1], axis=0)[::-1]
         cut = 2 * int(ranks[bad[: len(ranks)]].max(initial=-2)) + 4
-        heavy = _ratios(from_rank, totals).max(axis=1) > SUSPECTS_SHARE * tol
+        heavy = _ratios(from_rank, count * means).max(axis=1) > SUSPECTS_SHARE * tol
         cut = max(cut, int((ranks + spans)[heavy].max(initial=0)))
-        left = from_rank[ranks + spans > cut][:1].sum(axis=0)
 
         # The random probes have had no say so far.
         bulk_errors = errors[len(ranks) :] if len(bulk) else np.zeros_like(errors)
         mean = bulk_errors.mean(axis=0)
-        estimate = left + len(bulk) * mean
-        upper = estimate + 3 * len(bulk) * bulk_errors.std(axis=0) / np.sqrt(len(bulk_errors))
-
         unsafe = ((sizes < NOISE_FLOOR * mean) & self._positive).any(axis=1)
-        unsafe[suspects[:cut]] = True
         if signs.doubt is not None:
             doubt = signs.doubt + signs.doubt[random_rows].mean(axis=0)
-            likely = doubt * _ratios(errors, doubt[rows]).max(axis=0)
-            unsafe |= (likely > DOUBT_MARGIN * allowed).any(axis=1)
+            ratios = np.sort(errors / np.where(doubt[rows] > 0, doubt[rows], np.inf), axis=0)
+            # One freak among the probes must not condemn every target.
+            ratio = np.minimum(ratios[-1], 4 * ratios[-1 - len(rows) // 10])
+            unsafe |= (doubt * ratio > DOUBT_MARGIN * allowed).any(axis=1)
+        if cut or used.max() > WARNING_SHARE or unsafe.any():
+            cut = self._second_look(suspects, cut, unsafe, means)
+        unsafe[suspects[:cut]] = True
+
+        estimate = from_rank[ranks + spans > cut][:1].sum(axis=0) + len(bulk) * mean
+        upper = estimate + 3 * len(bulk) * bulk_errors.std(axis=0) / np.sqrt(len(bulk_errors))
         # An exact entry may turn out far smaller than its estimate.
-        totals -= sizes[np.setdiff1d(suspects[:cut], rows, assume_unique=True)].sum(axis=0)
+        trusted = ~unsafe
+        trusted[rows] = True
+        totals = trusted @ sizes
         error = _worst_ratio(estimate, totals)
         passed = (
             cut < listed
@@ -181,4 +202,5 @@ class Check:
             and _worst_ratio(upper, totals) <= UPPER_MARGIN * tol
             and not bad[len(ranks) :].any()
         )
-        return Verdict(error, passed, np.flatnonzero(unsafe))
+        rows = np.flatnonzero(unsafe)
+        return Verdict(error, passed, rows, int((sizes[rows] > means / 4).all(axis=1).sum()))

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._backends.cpu.pairs import nearest_source, pair_matrix, pair_sums
 from slicewise._core.types import Floats
-from slicewise.kernels import Kernel
+from slicewise.kernels import Energy, Kernel
 from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
 from slicewise.sums.approximation import Approximation, Field, Signs, Summary, smooth_cap
 from slicewise.sums.geometry import Core, distances_from
+from slicewise.sums.inverses import Inverse, filtered_inverse, ridge_inverse, symmetrised
 from slicewise.sums.problem import Problem
 from slicewise.sums.slicing import Slices
 
@@ -61,8 +61,10 @@ class Landmarks(Approximation):
 
     kernel: Kernel
     points: Floats
+    held_out: Floats
     blur: float
     softened: bool
+    rounding: float  # where the inverse is cut
     split: Split | None = None
     method = "landmarks"
 
@@ -70,14 +72,16 @@ class Landmarks(Approximation):
     def none_yet(cls, problem: Problem, softened: bool) -> "Landmarks":
         kernel = problem.kernel
         split = smooth_cap(kernel, NEAR_FIELD * problem.spread, 2) if kernel.singular else None
-        return cls(kernel, problem.x[:0], problem.spread, softened, split)
+        rounding = max(float(np.finfo(problem.x.dtype).eps), 1e-14)
+        return cls(kernel, problem.x[:0], problem.x[:0], problem.spread, softened, rounding, split)
 
     def extended(self, problem: Problem, count: int, rng: np.random.Generator) -> "Landmarks":
         """Return these landmarks followed by up to `count` new ones."""
         sample = _draw(problem, POINTS_PER_LANDMARK * count, rng)
         points = np.concatenate([self.points, _cell_means(sample, count, self.points)])
-        nearest = pair_matrix(DISTANCE, points, _draw(problem, 96, rng)).min(axis=1)
-        return replace(self, points=points, blur=float(np.median(nearest)))
+        held_out = _draw(problem, 96, rng)
+        nearest = pair_matrix(DISTANCE, points, held_out).min(axis=1)
+        return replace(self, points=points, held_out=held_out, blur=float(np.median(nearest)))
 
     def inside(self, problem: Problem, core: Core) -> NDArray[np.bool_]:
         """Mark the landmarks that lie on grids which cover this core."""
@@ -98,38 +102,28 @@ class Landmarks(Approximation):
         soft = self.softened and formula.shape != Shape.EXPONENTIAL
         return replace(formula, split=split, softening=SOFTENING * self.blur**2 if soft else 0.0)
 
-    @cached_property
-    def _ridged(self) -> tuple[Floats, float]:
-        matrix = pair_matrix(self.basis(), self.points, self.points)
-        # The ridge cuts the inverse at the working precision. It takes the sign of the small
-        # eigenvalues, which is that of the kernel's fall from 0, so that it cancels none of them.
-        rounding = max(float(np.finfo(self.points.dtype).eps), 1e-14)
-        ridge = 2 * rounding * np.sqrt(len(matrix)) * (max(matrix.max(), -matrix.min()) or 1.0)
-        return matrix, float(-ridge if matrix.mean() > matrix[0, 0] else ridge)
-
-    def _factors_of(self, rows: slice) -> Any:
-        from scipy.linalg import lu_factor
-
-        part = self._ridged[0][rows, rows]
-        matrix = np.add(part, part.T, dtype=np.float64, order="F")
-        matrix /= 2
-        matrix[np.diag_indices_from(matrix)] += self.ridge
-        return lu_factor(matrix, overwrite_a=True, check_finite=False)
+    def beside_slices(self, split: Split | None) -> "Landmarks":
+        """Return these landmarks with weights that are too tame to magnify a grid's error."""
+        return replace(self, softened=False, split=split, rounding=float(np.finfo(np.float32).eps))
 
     @cached_property
-    def _factors(self) -> Any:
-        return self._factors_of(slice(None))
+    def matrix(self) -> Floats:
+        return pair_matrix(self.basis(), self.points, self.points)
 
-    @property
-    def ridge(self) -> float:
-        return self._ridged[1]
+    def _inverse(self, rows: slice) -> Inverse:
+        matrix, kernel = self.matrix[rows, rows], self.kernel
+        if self.softened or (
+            self.split is None and (kernel.positive_definite or kernel == Energy())
+        ):
+            return ridge_inverse(matrix, self.rounding)
+        cross = pair_matrix(self.basis(), self.points[rows].copy(), self.held_out)
+        truth = pair_matrix(self.basis(), self.held_out, self.held_out)
+        return filtered_inverse(matrix, self.rounding, cross, truth)
 
-    def solve(self, sums: Floats) -> Floats:
-        """Return the weights on the landmarks whose sums at the landmarks are these."""
-        from scipy.linalg import lu_solve
-
-        weights: Floats = lu_solve(self._factors, sums, check_finite=False)
-        return weights
+    @cached_property
+    def solve(self) -> Inverse:
+        """Maps sums at the landmarks to the weights on them that give those sums."""
+        return self._inverse(slice(None))
 
     def summarize(self, x: Floats, weights: Floats) -> Summary:
         return [pair_sums(replace(self.basis(), softening=0.0), x, self.points, weights)]
@@ -139,12 +133,10 @@ class Landmarks(Approximation):
 
     def _changes(self, sums: Floats, weights: Floats) -> list[Floats]:
         """Return how the weights change when only the even or the odd landmarks are used."""
-        from scipy.linalg import lu_solve
-
         changes = [-weights, -weights]
         for first, change in enumerate(changes[: len(weights)]):
             rows = slice(first, None, 2)
-            change[rows] += lu_solve(self._factors_of(rows), sums[rows], check_finite=False)
+            change[rows] += self._inverse(rows)(sums[rows])
         return changes
 
     def interpolant(self, sums: Floats) -> Field:
@@ -174,7 +166,7 @@ class SlicesWithLandmarks(Approximation):
 
     def __init__(self, slices: Slices, landmarks: Landmarks) -> None:
         self.slices = slices
-        self.landmarks = replace(landmarks, softened=False, split=slices.split)
+        self.landmarks = landmarks.beside_slices(slices.split)
         self.blur, self.split = landmarks.blur, slices.split
 
     @property
@@ -185,6 +177,10 @@ class SlicesWithLandmarks(Approximation):
     def column_bytes(self) -> int:
         return self.slices.column_bytes
 
+    @cached_property
+    def _matrix(self) -> Floats:
+        return symmetrised(self.landmarks.matrix)
+
     def summarize(self, x: Floats, weights: Floats) -> Summary:
         return self.landmarks.summarize(x, weights) + self.slices.summarize(x, weights)
 
@@ -192,9 +188,9 @@ class SlicesWithLandmarks(Approximation):
         landmarks, slices = self.landmarks, self.slices
         carried = landmarks.solve(summary[0])
         missed = slices.field([summary[1] - slices.summarize(landmarks.points, carried)[0]])
-        # The ridge's term keeps the estimate unbiased, although the inverse is not exact.
-        rest = summary[0] + landmarks.ridge * carried - missed(landmarks.points)
-        interpolated = landmarks.interpolant(rest)
+        # What the inverse leaves over keeps the estimate unbiased.
+        left_over = summary[0] - self._matrix @ carried
+        interpolated = landmarks.interpolant(summary[0] + left_over - missed(landmarks.points))
         return lambda y, gradient=False, signs=None: (
             missed(y, gradient) + interpolated(y, gradient, signs)
         )

@@ -66,7 +66,8 @@ class Fourier(Method):
                 f"method Fourier needs at most {fourier.LARGEST_DIMENSION} dimensions, "
                 f"but the points have {exact.problem.dim}"
             )
-        if (outcome := climb_fourier(Search(sides, rng, reusable, limited=False))) is not None:
+        search = Search(sides, rng, reusable, limited=False)
+        if (outcome := climb_fourier(search) or search.settle()) is not None:
             return outcome
         found = fourier.cheapest_grid(exact.problem, 2, sides[0].weights.shape[1])
         assert found is not None  # A coarse grid with a near field always fits.

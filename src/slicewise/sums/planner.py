@@ -132,6 +132,8 @@ class LandmarkLadder:
 
     def _add_slices(self, excess: float) -> Outcome | None:
         search, problem, columns = self.search, self.problem, self.search.columns
+        if self.landmarks.softened and search.sides[0].weights.min() >= 0:
+            excess *= 4  # Slices need plain landmarks, which are far worse for such weights.
         # Slices have never done much better than this, for the error that landmarks left.
         hoped = int(min(max(FIRST_SLICES, 16 * excess**2), 1e9))
         pass_cost = len(problem.x) * costs.slice_pass(problem.dim, problem.x.itemsize, columns)
@@ -183,6 +185,6 @@ def plan_automatically(search: Search, last: Sizes | None = None) -> Outcome:
             )
             ladders.insert(1 if wide or start else 0, climb_fourier)
         for climb in ladders:
-            if (outcome := climb(search)) is not None:
+            if (outcome := climb(search) or search.settle()) is not None:
                 return outcome
     return Outcome(Plan(search.exact))

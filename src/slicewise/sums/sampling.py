@@ -13,7 +13,7 @@ from slicewise._core.types import Floats, Indices
 from slicewise.sums.geometry import distances_from
 from slicewise.sums.problem import Problem
 
-FIRST_DRAWS = 3072
+FIRST_DRAWS = 2304
 BATCHES = 16
 GROWTH = 4
 # An estimate is trusted to this many standard errors, plus this many draws of the largest term
@@ -21,16 +21,16 @@ GROWTH = 4
 STANDARD_ERRORS, MISSED_DRAWS = 6.0, 5.0
 
 
-def _shells(sources: int, draws: int) -> list[slice]:
-    """Cut sources, the outermost first, into shells that grow. The first needs no sampling."""
-    ends = [draws]
+def _shells(sources: int) -> list[slice]:
+    """Cut sources, the outermost first, into shells that grow."""
+    ends = [FIRST_DRAWS]
     while ends[-1] * GROWTH < sources:
         ends.append(ends[-1] * GROWTH)
     return [slice(*pair) for pair in zip([0, *ends], [*ends, sources], strict=True)]
 
 
-def sampled_sources(sources: int, draws: int = FIRST_DRAWS) -> int:
-    return draws * len(_shells(sources, draws))
+def sampled_sources(sources: int) -> int:
+    return FIRST_DRAWS * len(_shells(sources))
 
 
 def _estimate(
@@ -38,28 +38,25 @@ def _estimate(
     weights: Floats,
     y: Floats,
     radii: Floats,
-    order: Indices,
+    shells: list[Indices],
     draws: int,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
-    """Return sums at `y`, and bounds on their errors."""
-    formula, (outer, *shells) = problem.formula(), _shells(len(order), draws)
+    """Return the sums at `y` over the shells, and bounds on their errors."""
     distances = distances_from(problem.centre, y)
     missed = np.zeros((len(y), weights.shape[1]))
     drawn, scaled = [], []
-    for shell in shells:
-        rows = order[shell]
+    for rows in shells:
         drawn.append(rows[rng.integers(len(rows), size=(BATCHES, draws // BATCHES))])
         scaled.append(weights[drawn[-1]] * (len(rows) / draws))
         closest = problem.kernel.radial(np.maximum(distances - radii[rows[0]], 0))
         missed += np.outer(closest, np.abs(weights[rows]).max(axis=0) * (len(rows) / draws))
     batches = [
-        pair_sums(formula, problem.x[rows], y, part)
+        pair_sums(problem.formula(), problem.x[rows], y, part)
         for rows, part in zip(np.hstack(drawn), np.hstack(scaled), strict=True)
     ]
     error = np.std(batches, axis=0, ddof=1) * np.sqrt(BATCHES)
-    sums = pair_sums(formula, problem.x[order[outer]], y, weights[order[outer]]) + sum(batches)
-    return sums, STANDARD_ERRORS * error + MISSED_DRAWS * missed
+    return np.sum(batches, axis=0), STANDARD_ERRORS * error + MISSED_DRAWS * missed
 
 
 def fill_by_sampling(
@@ -75,10 +72,18 @@ def fill_by_sampling(
     The kernel must decay. `allowed` gives the error that sums of a given size may have.
     """
     radii = distances_from(problem.centre, problem.x)
-    order, draws = np.argsort(-radii), FIRST_DRAWS
-    while len(rows) and 2 * sampled_sources(len(order), draws) < len(order):
-        found, bounds = _estimate(problem, weights, problem.y[rows], radii, order, draws, rng)
+    order = np.argsort(-radii)
+    shells = [order[shell] for shell in _shells(len(order))]
+    known = np.zeros((len(rows), weights.shape[1]))
+    # Sparse neighbours are what a sample misses, so each round makes one more shell exact.
+    for done, outer in enumerate(shells[:-1], start=1):
+        y, draws = problem.y[rows], FIRST_DRAWS * (1 + done) // 2
+        known += pair_sums(problem.formula(), problem.x[outer], y, weights[outer])
+        found, bounds = _estimate(problem, weights, y, radii, shells[done:], draws, rng)
+        found += known
         good = (bounds <= allowed(found)).all(axis=1)
         sums[rows[good]] = found[good]
-        rows, draws = rows[~good], draws * GROWTH
+        rows, known = rows[~good], known[~good]
+        if not len(rows):
+            break
     return rows

@@ -1,15 +1,23 @@
 """Tries approximations on one problem, within a budget, until one passes the check."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from slicewise._core.types import Floats, Indices
 from slicewise.sums import costs
 from slicewise.sums.approximation import Approximation, Field, Signs, Summary
-from slicewise.sums.checking import CHECK_PROBES, MEAN_MARGIN, Check, magnitudes, relative_error
+from slicewise.sums.checking import (
+    CHECK_PROBES,
+    MEAN_MARGIN,
+    Check,
+    Verdict,
+    magnitudes,
+    relative_error,
+)
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import NO_ROWS, Core
 from slicewise.sums.plan import Plan
@@ -48,8 +56,11 @@ class Side:
 
 def _heavy_sources(side: Side) -> Indices:
     """Return the few sources that each make a peak of their own, which no smooth field has."""
-    sizes = np.abs(side.weights)
-    least = max(HEAVY_WEIGHT / len(sizes), side.exact.problem.tol) * sizes.sum(axis=0)
+    problem, sizes = side.exact.problem, np.abs(side.weights)
+    # Under a narrow kernel the sums are small, and so lighter sources stand out.
+    values = np.abs(problem.sample_values)
+    flatness = values.mean() / (values.max() or 1.0)
+    least = max(HEAVY_WEIGHT / len(sizes), problem.tol * flatness / 4) * sizes.sum(axis=0)
     rows = np.flatnonzero((sizes > least).any(axis=1))
     shares = (sizes[rows] / np.where(least == 0, 1, least)).max(axis=1)
     return np.sort(rows[np.argsort(-shares)[:MOST_HEAVY_SOURCES]])
@@ -68,6 +79,7 @@ class Search:
         self.exact_cost = self.exact.cost(self.columns, self.gradient) if limited else math.inf
         self.budget = costs.ATTEMPT_SHARE * self.exact_cost
         self.goal = GOAL * self.problem.tol
+        self.reserve: Callable[[], Outcome] | None = None
 
     @cached_property
     def _base(self) -> Plan:
@@ -142,17 +154,26 @@ class Search:
             sums = view.read(field, side.weights, None, side.gradient, signs)
             checks.append(Check(side.exact, side.weights, sums, self.rng))
             verdicts.append(checks[-1].verdict(view, signs))
-        error = max(verdict.error for verdict in verdicts)
         repair = sum(
             side.exact.rows_cost(len(verdict.suspects), self.read_columns)
             for side, verdict in zip(self.sides, verdicts, strict=True)
         )
-        if not all(v.passed for v in verdicts) or repair > REPAIR_SHARE * self.exact_cost:
-            # The guide was too hopeful, so it must show more before the next check.
-            self.goal = min(self.goal, max(guide, 1e-300)) * 0.7
-            return max(guide, 2 * self.goal)
+        if all(verdict.passed for verdict in verdicts) and repair <= REPAIR_SHARE * self.exact_cost:
+            self.reserve = partial(self._accept, plan, checks[0], verdicts)
+            avoidable = self.exact.rows_cost(verdicts[0].avoidable, self.read_columns)
+            another = 2 * (spent + reading) + self._check_cost()
+            if avoidable < 1.5 * another or not self.affords(another):
+                return self.reserve()
+        # The guide was too hopeful, so it must show more before the next check.
+        self.goal = min(self.goal, max(guide, 1e-300)) * 0.7
+        return max(guide, 2 * self.goal)
 
+    def _accept(self, plan: Plan, check: Check, verdicts: list[Verdict]) -> Outcome:
+        error, targets = max(verdict.error for verdict in verdicts), verdicts[0].suspects
         if self.reusable:
-            return Outcome(plan.with_exact(verdicts[-1].suspects, verdicts[0].suspects), error)
-        exact_rows = self._repaired(checks[0], verdicts[0].suspects)
-        return Outcome(plan.with_exact(NO_ROWS, exact_rows), error, checks[0].sums)
+            return Outcome(plan.with_exact(verdicts[-1].suspects, targets), error)
+        return Outcome(plan.with_exact(NO_ROWS, self._repaired(check, targets)), error, check.sums)
+
+    def settle(self) -> Outcome | None:
+        """Return the last plan that passed but needed much repair, if there was one."""
+        return None if self.reserve is None else self.reserve()

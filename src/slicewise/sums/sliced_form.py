@@ -72,7 +72,7 @@ class SlicedForm:
             self.outside = float(
                 weights[far] @ pair_sums(problem.formula(), wide, wide[far], both)[:, 0]
             )
-        self.landmarks = Landmarks.none_yet(problem, softened=False)
+        self.landmarks = Landmarks.none_yet(problem, softened=False).beside_slices(None)
         self.landmark_sums, self.carried, self.exact_part = np.empty(0), np.empty(0), self.outside
         self.sets: list[tuple[int, float, float]] = []
 
@@ -208,10 +208,11 @@ def climb_slices(
         missing = form.count * (min(STANDARD_ERRORS * error / (allowed - bias), 1e6) ** rate - 1)
         more = min(3 * known, MOST_LANDMARKS)
         payoff = 8 if form.grids.rounded else 2.5
-        if more > 1.5 * known and missing * form.slice_cost() > payoff * form.landmark_cost(more):
-            if form.landmark_cost(more) + fewest * form.slice_cost() < budget:
-                landmarks = more
-                continue
+        price = form.landmark_cost(more)
+        pays = more > 1.5 * known and missing * form.slice_cost() > payoff * price
+        if pays and price + fewest * form.slice_cost() < budget:
+            landmarks = more
+            continue
         # The spread is known by now, so slices that beat the exact form are no gamble.
         if missing * form.slice_cost() > budget + exact_cost / 2:
             return None

@@ -81,7 +81,7 @@ def is_left_exact(exact: ExactSums, method: Method, columns: int, gradient: bool
 def planning() -> Iterator[None]:
     import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
 
-    with serial_blas(), np.errstate(under="ignore"):
+    with serial_blas(), np.errstate(under="ignore", over="ignore"):
         yield
 
 

@@ -159,8 +159,10 @@ def evaluate(squares: Any, values: Any, count: int, parameters: Any, table: Any)
                 store(values, i, c2 * log2(rate * load(squares, i) + c1))
         else:
             _look_up(squares, values, count, parameters, table)
+        # This power gives infinity. A larger one would wrap around to a small number.
+        overflow = filled(values, 128.0 if step > 8 else 1024.0)
         for i in range(0, count, step):
-            store(values, i, c0 * exp2(load(values, i)))
+            store(values, i, c0 * exp2(smaller(load(values, i), overflow)))
     # The other shapes are continuous at 0.
     if shape != EXPONENTIAL and shape != DAMPED and shape != ROOT:
         for i in range(0, count, step):
