@@ -1,0 +1,1 @@
+"""Gradient flows: particles that move onto a target sample, or onto a density."""

@@ -1,0 +1,202 @@
+"""Stein variational gradient descent: particles that move onto a density known by its score."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from slicewise._core.errors import InputError
+from slicewise._core.inputs import _magnitude, _numbers, as_points
+from slicewise._core.types import Floats, Seed, UserArray
+from slicewise.flows.drift import Drift, Reading, between
+from slicewise.flows.loop import Callback, Controls, Limits, Run, Snapshots
+from slicewise.flows.result import FlowResult
+from slicewise.flows.scales import some_rows
+from slicewise.flows.schemes import Euler, Momentum, check_scheme
+from slicewise.flows.stepping import EulerStepper, MomentumStepper, Stepper, typical_length
+from slicewise.kernels import Kernel, as_kernel
+from slicewise.slices.rules import as_generator
+from slicewise.sums.entry import check_tolerance, checked_sums
+from slicewise.sums.methods import Method, as_method
+from slicewise.sums.problem import with_default_scale
+
+Score: TypeAlias = Callable[[UserArray], UserArray]
+
+# The first and the last move of `Momentum`, as shares of the particles' spread.
+FIRST_MOVE, LAST_MOVE = 0.3, 0.02
+# The rows from which each step takes its spreads and its bandwidth.
+SCALE_ROWS = 256
+# The search for a density's width makes this many tries, each changing it by at most this factor.
+WIDTH_TRIES, WIDTH_FACTOR = 16, 30.0
+# From this tolerance up, whitened points are summed in float32.
+ROUGH = 1e-3
+# A move of this many first spreads shows a score that no density has.
+WIDEST_MOVE = 1e15
+
+
+def svgd(
+    x: UserArray,
+    score: Score,
+    *,
+    steps: int = 300,
+    kernel: Kernel | str = "gaussian",
+    scheme: Euler | Momentum | None = None,
+    tol: float = 1e-2,
+    method: Method | str = "auto",
+    move_tol: float = 1e-12,
+    patience: int | None = None,
+    callback: Callback | None = None,
+    snapshots: Snapshots = 2,
+    progress: bool = False,
+    rng: Seed = None,
+) -> FlowResult:
+    """Move particles along v(z) = mean [K(x, z) score(x) + ∇ₓ K(x, z)], towards a density p.
+
+    `losses` holds the root mean square of v, which is 0 once the particles rest. A step after
+    which the score is NaN or infinite is taken again at half its length.
+
+    Args:
+        x: The particles, (N, d). They are left untouched.
+        score: Maps all particles, in the library, type and shape of `x`, to ∇ log p at each.
+        steps: The most steps.
+        kernel: A positive definite kernel. Without a scale it takes the particles' median distance
+            at every step, and `Momentum` then measures each column in its own deviation.
+        scheme: `Momentum()`, the default, or `Euler(step)` for plain steps.
+        tol: The relative error of the kernel sums.
+        method: "auto", or one of `slicewise.methods`.
+        move_tol: Stop once the moves stay under this share of the particles' first spread.
+        patience, callback, snapshots, progress, rng: As for `flow`.
+
+    Example:
+        >>> start = np.random.default_rng(0).normal(size=200)
+        >>> found = svgd(start, lambda z: (5 - z) / 2**2, rng=0).particles
+        >>> float(found.mean().round(1)), float(found.std().round(1))
+        (5.0, 2.0)
+    """
+    controls = Controls(steps, move_tol, patience, callback, snapshots, progress)
+    check_scheme(scheme)
+    scheme, generator = scheme or Momentum(), as_generator(rng)
+    points, _, result_type = as_points(x)
+    start, flat = points.astype(np.float64), np.ndim(x) == 1
+
+    def export(moved: Floats) -> UserArray:
+        return result_type.convert((moved[..., 0] if flat else moved).copy())
+
+    drift = _SteinDrift(
+        _CheckedScore(score, export),
+        start,
+        _checked_kernel(kernel),
+        (check_tolerance(tol), as_method(method).for_loop(), generator),
+        whiten=isinstance(scheme, Momentum),
+    )
+    stepper = _stepper(drift, scheme, start, steps, generator)
+    spreads = drift.spreads(start)
+    limits = Limits(float(spreads.min()), WIDEST_MOVE * float(spreads.max()))
+    return Run(stepper, controls, limits, export).from_start(start)
+
+
+def _checked_kernel(kernel: Kernel | str) -> Kernel:
+    found = as_kernel(kernel)
+    if not (isinstance(found, Kernel) and found.positive_definite):
+        raise InputError(
+            f"kernel must be positive definite and radial, such as 'gaussian' or "
+            f"'inverse_multiquadric', not {found}"
+        )
+    return found
+
+
+class _CheckedScore:
+    """The caller's score on (N, d) float64 arrays. It may give NaN."""
+
+    def __init__(self, score: Score, export: Callable[[Floats], UserArray]) -> None:
+        if not callable(score):
+            raise InputError(f"score must be a function of the particles, not {score!r}")
+        self._score, self._export = score, export
+
+    def __call__(self, x: Floats) -> Floats:
+        given = self._export(x)
+        found = self._score(given)
+        # A score that comes from autodiff may still hang on its graph.
+        found = _numbers("the score", found.detach() if hasattr(found, "detach") else found)
+        if found.shape not in (x.shape, tuple(given.shape)):
+            raise InputError(
+                f"score must return the gradient of log p at each particle, with shape "
+                f"{tuple(given.shape)}, not {found.shape}"
+            )
+        return found.reshape(x.shape).astype(np.float64, copy=False)
+
+
+class _SteinDrift(Drift):
+    def __init__(
+        self,
+        score: _CheckedScore,
+        start: Floats,
+        kernel: Kernel,
+        summing: tuple[float, Method, np.random.Generator],
+        *,
+        whiten: bool,
+    ) -> None:
+        self._score, self._kernel, self._summing = score, kernel, summing
+        self._whiten = whiten and kernel.needs_scale
+        scores = score(start)
+        _magnitude("the score of x", scores)
+        ranges = np.ptp(some_rows(start, SCALE_ROWS), axis=0)
+        self._widths = ranges if ranges.all() else _widths(score, start, scores)
+
+    def spreads(self, x: Floats) -> Floats:
+        """Return each column's deviation, or the density's own width where that is 0."""
+        rows = some_rows(x, SCALE_ROWS)
+        deviations = (rows - rows[0]).std(axis=0)
+        return np.where(deviations > 0, deviations, self._widths)
+
+    def read(self, x: Floats, sharpness: float = 1.0) -> Reading:
+        scores = self._score(x)
+        if not np.isfinite(scores).all():
+            return Reading(math.nan, scores)
+        units = self.spreads(x) if self._whiten else 1.0
+        points = (x - x[0]) / units
+        kernel = with_default_scale(self._kernel, [some_rows(points, SCALE_ROWS)])
+        tol = self._summing[0]
+        if self._whiten and tol >= ROUGH:
+            points = points.astype(np.float32)
+        masses = np.full((len(x), 1), 1 / len(x))
+        pull, _ = checked_sums(points, points, scores * units * masses, kernel, *self._summing)
+        push, _ = checked_sums(points, points, masses, kernel, *self._summing, gradient=True)
+        velocity = pull - push[:, 0]
+        return Reading(typical_length(velocity), velocity * units)
+
+
+def _widths(score: _CheckedScore, x: Floats, scores: Floats) -> Floats:
+    """Return for each column the δ at which δ · |score(x + δ) − score(x)| is about 1."""
+    widths = np.where(x[0] == 0, 1.0, np.abs(x[0]))
+    # Unequal shares keep the columns' effects from cancelling.
+    shares = np.where(scores[0] < 0, -1, 1) * np.linspace(1, 0.5, x.shape[1])
+    for _ in range(WIDTH_TRIES):
+        changes = np.abs(score(x + widths * shares)[0] - scores[0])
+        ratios = np.sqrt(np.where(np.isfinite(changes), widths * changes, np.inf))
+        if ((ratios > 0.5) & (ratios < 2)).all():
+            break
+        widths = widths / ratios.clip(1 / WIDTH_FACTOR, WIDTH_FACTOR)
+    return widths
+
+
+def _stepper(
+    drift: _SteinDrift,
+    scheme: Euler | Momentum,
+    start: Floats,
+    steps: int,
+    rng: np.random.Generator,
+) -> Stepper:
+    if isinstance(scheme, Euler):
+        if scheme.step is None or scheme.noise:
+            raise InputError("scheme Euler needs a step and no noise here, such as Euler(0.1)")
+        return EulerStepper(drift, scheme.step_at, scheme.noise_at, steps, rng)
+    root = math.sqrt(start.shape[1])
+    first = scheme.step / drift.spreads(start).max() if scheme.step else FIRST_MOVE * root
+    last = min(first, LAST_MOVE * root)
+
+    def lengths(x: Floats, sharpness: float) -> Floats:
+        return between(first, last, sharpness) * drift.spreads(x)
+
+    return MomentumStepper(drift, lengths, scheme.momentum, steps, rng)
