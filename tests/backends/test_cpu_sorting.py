@@ -13,6 +13,9 @@ LAWS = {
     "equal": np.zeros_like,
     "mostly equal": lambda z: z * (np.abs(z) > 2),
     "tight clusters": lambda z: np.sign(z[:, ::-1]) + 1e-12 * z,
+    "a tight cluster that the sample misses": lambda z: np.where(
+        np.arange(z.shape[1]) % (z.shape[1] // sorting.SAMPLE + 1), 1e-12 * z, z
+    ),
     "descending": lambda z: -np.sort(z),
     "all magnitudes": lambda z: np.sign(z) * 10.0 ** np.clip(100 * z[:, ::-1], -320, 280),
 }

@@ -91,6 +91,13 @@ def test_high_powers_neither_overflow_nor_underflow(unit):
     assert_allclose(divergence([0, unit], [0, 4 * unit]), 3 * unit * 0.5 ** (1 / 200))
 
 
+@pytest.mark.parametrize("count", [3, 40, 2000])
+def test_rounding_in_the_weights_moves_no_mass(count):
+    rng = np.random.default_rng(count)
+    values, repeats = rng.normal(size=count), rng.integers(1, 9, count)
+    assert sw.sliced_wasserstein(values, values.repeat(repeats), p=10, x_weights=repeats) == 0
+
+
 def test_a_users_function_gets_values_and_weights():
     def mean_gap(u, v, u_weights, v_weights):
         return abs(u @ u_weights - v @ v_weights)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import betainc
 
 from slicewise._core.errors import InputError
 from slicewise.slices import RULES, directions, random_rotation, sobol_uniforms
@@ -56,7 +57,9 @@ def test_each_row_is_uniform(rule, count, dim):
 def test_means_of_one_row_are_unbiased_in_higher_dimension(count, dim):
     rng, draws = np.random.default_rng(0), 300
     ends = np.array([directions(count, dim, rng=rng)[[0, -1]] for _ in range(draws)])
-    for values, mean in [(ends, 0), (ends**2, 1 / dim), (ends**4, 3 / dim / (dim + 2))]:
+    # Means of fourth powers are too skewed for a normal bound, and those of ranks are not.
+    ranks = betainc(0.5, (dim - 1) / 2, ends**2)
+    for values, mean in [(ends, 0), (ends**2, 1 / dim), (ranks, 1 / 2), (ranks**2, 1 / 3)]:
         assert (np.abs(values.mean(axis=0) - mean) < 5 * values.std() / np.sqrt(draws)).all()
 
 

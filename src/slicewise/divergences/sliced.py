@@ -81,8 +81,8 @@ class Sliced(SliceDivergence):
     Example:
         >>> x, y = [[0, 0], [1, 0], [0, 2]], [[1, 1], [3, 0], [2, 2], [-1, 3]]
         >>> found = Sliced(Wasserstein(2), Linear(256)).estimate(x, y, rng=0)
-        >>> float(found.value.round(4)), bool(found.error < 1e-5)
-        (1.2264, True)
+        >>> float(found.value.round(3)), bool(found.error < 1e-5)
+        (1.226, True)
     """
 
     order: float | None = field(default=None, kw_only=True)

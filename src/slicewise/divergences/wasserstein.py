@@ -1,6 +1,7 @@
 """The Wasserstein and Cramér distances: norms of the gap between quantile functions, and CDFs."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,7 +137,11 @@ def _one_to_one(first: Lines, second: Lines) -> bool:
 
 
 def _quantile_gap(first: Lines, second: Lines) -> Difference:
-    return Difference.of(*(Steps(lines.levels(), lines.values) for lines in (first, second)))
+    # Levels that differ by rounding alone would move a sliver of mass across a gap in the data,
+    # which the root magnifies.
+    sliver = sys.float_info.epsilon * math.sqrt(first.values.shape[1] + second.values.shape[1])
+    own, other = (Steps(lines.levels(), lines.values) for lines in (first, second))
+    return Difference.of(own, other, sliver)
 
 
 def _cdf_gap(first: Lines, second: Lines) -> Difference:

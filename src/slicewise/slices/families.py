@@ -10,7 +10,7 @@ import numpy as np
 from slicewise._core.errors import InputError, check_choice, check_count, check_number
 from slicewise._core.inputs import as_points
 from slicewise._core.types import Floats, UserArray
-from slicewise.slices.rules import RULES, directions
+from slicewise.slices.rules import MAX_ENTRIES, RULES, directions
 
 DEFAULT_COUNT = 256
 # Balances rounding against truncation in a central difference.
@@ -31,7 +31,7 @@ class SliceFamily(ABC):
     linear_in_parameters: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "count", check_count("count", self.count))
+        object.__setattr__(self, "count", check_count("count", self.count, most=MAX_ENTRIES))
         if self.random:
             object.__setattr__(
                 self, "directions", check_choice("directions", self.directions, RULES)

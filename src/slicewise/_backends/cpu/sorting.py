@@ -25,6 +25,8 @@ FEWEST_COUNTED = 200
 MOST_MOVES = 4
 # The values from which the middle and the width of a line are guessed.
 SAMPLE = 16
+# If more of them differ and yet share a key, the line has tight clusters and is not worth counting.
+MOST_CLASHES = 2
 
 
 @subroutine
@@ -95,7 +97,13 @@ def _sort_lines(values: Any, sample: Any, bits: int, scratch: Any, out: Any) -> 
         width = sample[line, last - last // 4] - sample[line, last // 4]
         if width == 0:
             width = sample[line, last] - sample[line, 0] + 1e-300
-        _find_keys(source, sample[line, last // 2], width, bits, keys)
+        centre, clashes = sample[line, last // 2], 0
+        _find_keys(sample[line], centre, width, bits, keys)
+        for i in range(last):
+            clashes += (keys[i] == keys[i + 1]) & (sample[line, i] < sample[line, i + 1])
+        if clashes > MOST_CLASHES:
+            continue
+        _find_keys(source, centre, width, bits, keys)
         _order_by_keys(keys, bits, starts, halfway, order)
         for i in range(len(order)):
             ordered[i] = source[order[i]]
@@ -126,9 +134,9 @@ def _counted(values: Floats) -> tuple[Floats, Order, Indices]:
 def sort_with_order(values: Floats) -> tuple[Floats, Order]:
     """Return finite (lines, count) values sorted on each line, and where each came from."""
     ordered, order, left = _counted(values)
-    for line in left:
-        order[line] = places = values[line].argsort()
-        ordered[line] = values[line].take(places)
+    if left.size:
+        order[left] = places = values[left].argsort()
+        ordered[left] = values[left[:, None], places]
     return ordered, order
 
 
@@ -138,7 +146,9 @@ def sort_values(values: Floats) -> Floats:
         values.sort()
         return values
     ordered, _, left = _counted(values)
-    ordered[left] = np.sort(values[left])
+    for line in left:
+        values[line].sort()
+        ordered[line] = values[line]
     return ordered
 
 

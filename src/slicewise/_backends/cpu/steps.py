@@ -21,24 +21,25 @@ class Steps(NamedTuple):
 
 
 @compiled
-def _merge(first: Any, second: Any, lengths: Any, gaps: Any, steps: Any) -> None:
+def _merge(first: Any, second: Any, sliver: float, lengths: Any, gaps: Any, steps: Any) -> None:
     one = np.uint64(1)
     last, other_last = np.uint64(first.ends.shape[1] - 1), np.uint64(second.ends.shape[1] - 1)
     for line in range(lengths.shape[0]):
         ends, other_ends = first.ends[line % len(first.ends)], second.ends[line % len(second.ends)]
         heights = first.heights[line % len(first.heights)]
         other_heights = second.heights[line % len(second.heights)]
-        i = j = np.uint64(0)
+        i = j = previous = np.uint64(0)
         start = 0.0
         for piece in range(lengths.shape[1]):
             end, other_end = ends[i], other_ends[j]
             stop = end if end < other_end else other_end
-            lengths[line, piece] = stop - start
             gaps[line, piece] = heights[i] - other_heights[j]
             steps[line, piece] = i
             # Which step ends first cannot be predicted, so nothing branches on it.
             advance = np.uint64(((end <= other_end) & (i < last)) | (j == other_last))
-            i, j, start = i + advance, j + one - advance, stop
+            length = stop - start
+            lengths[line, piece] = length * ((length > sliver) | (advance == previous))
+            i, j, start, previous = i + advance, j + one - advance, stop, advance
 
 
 @compiled
@@ -71,12 +72,15 @@ class Difference:
     _counts: tuple[int, int]
 
     @classmethod
-    def of(cls, first: Steps, second: Steps) -> "Difference":
-        """Subtract functions whose last steps end at the same place."""
+    def of(cls, first: Steps, second: Steps, sliver: float | None = None) -> "Difference":
+        """Subtract functions whose last steps end at the same place.
+
+        An end of one that is within `sliver` of an end of the other counts as the same.
+        """
         counts = first.ends.shape[1], second.ends.shape[1]
         shape = max(len(first.ends), len(first.heights)), sum(counts) - 1
         lengths, gaps, steps = np.empty(shape), np.empty(shape), np.empty(shape, np.uint32)
-        _merge(first, second, lengths, gaps, steps)
+        _merge(first, second, -np.inf if sliver is None else sliver, lengths, gaps, steps)
         return cls(lengths, gaps, steps, counts)
 
     def to_heights(self, slopes: Floats) -> tuple[Floats, Floats]:
