@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -148,12 +147,12 @@ def speed() -> None:
     from dcor.homogeneity import energy_test
 
     x, y = (datasets.normal(2000, 10, seed).astype(np.float64) for seed in (0, 1))
-    energy_test(x[:10], y[:10], num_resamples=1)
-    start = time.perf_counter()
-    energy_test(x, y, num_resamples=999)
-    theirs = time.perf_counter() - start
+    # Each of dcor's resamples takes the same time, so a ninth of them tells the whole.
+    set_up, _ = timed(partial(energy_test, x, y, num_resamples=0), seconds=0.3)
+    ninth, _ = timed(partial(energy_test, x, y, num_resamples=111), warm=False)
+    theirs = set_up + 9 * (ninth - set_up)
     table = Table("2 × 2,000 × 10, 999 resamples", ["test", "time", "dcor's energy test ÷ this"])
-    table.row("dcor", duration(theirs), "")
+    table.row("dcor, from 111 resamples", duration(theirs), "")
     for name, divergence in [("default", None), ("energy distance", "energy")]:
         ours, _ = timed(partial(sw.two_sample_test, x, y, divergence=divergence, rng=0))
         table.row(name, duration(ours), f"{theirs / ours:,.0f}×")

@@ -43,7 +43,8 @@ class Columns:
         owners = np.full(dim, -1)
         for owner, (name, members) in enumerate(columns.items()):
             numbers = np.ravel(members)
-            if numbers.dtype.kind not in "iu" or not ((numbers >= 0) & (numbers < dim)).all():
+            whole = numbers.size and numbers.dtype.kind in "iu"
+            if not whole or numbers.min() < 0 or numbers.max() >= dim:
                 raise InputError(
                     f"columns[{name!r}] must list numbers from 0 to {dim - 1}, not {members!r}"
                 )

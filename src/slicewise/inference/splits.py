@@ -33,7 +33,9 @@ def observed_split(x_bins: int, y_bins: int) -> Masks:
 
 
 def random_splits(x_bins: int, y_bins: int, count: int, rng: np.random.Generator) -> Masks:
-    return rng.permuted(np.repeat(observed_split(x_bins, y_bins), count, axis=0), axis=1)
+    # Three times as fast as shuffling.
+    keys = rng.random((count, x_bins + y_bins))
+    return keys < np.partition(keys, x_bins, axis=1)[:, x_bins, None]
 
 
 def with_left_overs(masks: Masks) -> Masks:

@@ -122,7 +122,9 @@ def two_sample_test(
         True
     """
     n_resamples = check_count("n_resamples", n_resamples, most=MOST_RESAMPLES)
-    report, generator, names = Progress(progress), as_generator(rng), _column_names(x)
+    report, names = Progress(progress), _column_names(x)
+    # A stream of its own: were the rows shuffled with the same seed, the bins would undo that.
+    generator = np.random.default_rng(as_generator(rng).integers(2**63, size=2))
     if divergence is not None:
         # The default test starts sooner without the divergences.
         from slicewise.inference.divergence_statistics import as_divergence, statistic_of
