@@ -1,5 +1,7 @@
 from . import methods as methods
 from ._core.errors import InputError as InputError
+from .comparison.compare import compare as compare
+from .comparison.result import Comparison as Comparison
 from .divergences.base import Divergence as Divergence
 from .divergences.base import Estimate as Estimate
 from .divergences.base import Gradients as Gradients
@@ -40,6 +42,7 @@ from .kernels import Riesz as Riesz
 from .kernels import SmoothedCumulative as SmoothedCumulative
 from .kernels import ThinPlate as ThinPlate
 from .kernels.smoothers import Smoothstep as Smoothstep
+from .report.comparison import comparison_report as comparison_report
 from .slices import directions as directions
 from .slices.families import CustomSlices as CustomSlices
 from .slices.families import Linear as Linear

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -45,6 +45,8 @@ class _BlasLimit:
             libraries = _blas_libraries("scipy.linalg" in sys.modules)
             if libraries not in self.limits:
                 self.limits[libraries] = libraries.limit(limits=1)
+                # Or else only this thread could lift the limit, and it may not be the last.
+                OpenBLASController.clear_controlling_thread()
             self.users += 1
 
     def leave(self) -> None:
@@ -56,6 +58,7 @@ class _BlasLimit:
     def lift(self) -> None:
         while self.limits:
             self.limits.popitem()[1].restore_original_limits()
+        OpenBLASController.clear_controlling_thread()
 
     def forget_other_threads(self) -> None:
         self.lock = threading.Lock()

@@ -146,7 +146,8 @@ class Check:
         while cut < len(suspects):
             band = suspects[cut : 2 * max(cut, int(unsafe[suspects].sum())) + BULK_PROBES]
             rest = band[~unsafe[band]]
-            rows = self.rng.choice(rest, min(len(rest), BULK_PROBES), replace=False)
+            count = min(len(rest), int(np.clip(len(band) / 8, BULK_PROBES, 4 * BULK_PROBES)))
+            rows = self.rng.choice(rest, count, replace=False)
             if len(rows) and self._probe(rows, means)[1].max() <= ENTRY_MARGIN * 2 / 3:
                 break
             cut += len(band)

@@ -65,6 +65,11 @@ def slice_pass(dim: int, itemsize: int, columns: int) -> float:
     return 0.4 + 0.65 * columns + 1.15 * _MULTIPLY_ADD * dim * itemsize / 4
 
 
+def products(count: float) -> float:
+    """Multiply-adds in a product of float32 matrices."""
+    return 1.1 * _MULTIPLY_ADD * count
+
+
 def counting_pass(dim: int, itemsize: int) -> float:
     """One point on one slice, put into its cell."""
     return 0.6 + 1.15 * _MULTIPLY_ADD * dim * itemsize / 4

@@ -1,0 +1,124 @@
+"""MMD, the energy distance and pairwise beside their peers: `python -m benchmarks.distances`."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from geomloss import SamplesLoss
+from scipy.spatial.distance import cdist
+
+import slicewise as sw
+from benchmarks import datasets, sum_peers
+from benchmarks.timing import Table, alternated, duration, run_parts, timed
+
+SCALE = 5.6  # The median distance of normal points in 16 dimensions.
+KERNELS = {"energy": sw.Energy(), "gaussian": sw.Gaussian(SCALE)}
+
+
+def torch_mmd(x: np.ndarray, y: np.ndarray, kernel: sw.Kernel) -> Callable[[], float]:
+    terms = [sum_peers.blocked_torch(a, b, kernel) for a, b in [(x, x), (y, y), (x, y)]]
+    return lambda: np.dot([term().mean(dtype=float) for term in terms], [1, 1, -2]) / len(x)
+
+
+def over_seeds(call: Callable[..., float], truth: float, seeds: int = 12) -> tuple[float, float]:
+    """Return the mean time and the largest relative error."""
+    call(rng=0)
+    runs = np.array([timed(partial(call, rng=s), seconds=1e-9, warm=False) for s in range(seeds)])
+    return runs[:, 0].mean(), np.abs(runs[:, 1] / truth - 1).max()
+
+
+def large() -> None:
+    """GeomLoss would need 30 GB at this size, so the peer is the blocked torch sum."""
+    columns = ["kernel", "samples", "slicewise", "largest error", "blocked torch", "ratio"]
+    table = Table("Squared MMD, 2 × 50,000 × 16, float32, default tol", columns)
+    x, y = datasets.normal(50_000, 16), datasets.normal(50_000, 16, 1)
+    for name, kernel in KERNELS.items():
+        theirs, _ = timed(torch_mmd(x, y, kernel), warm=False)
+        for label, other in [("shifted by 0.1", y + 0.1), ("of one law", y)]:
+            truth = sw.squared_mmd(x, other, kernel=kernel, tol=0)
+            ours, error = over_seeds(partial(sw.squared_mmd, x, other, kernel=name), truth)
+            cells = duration(ours), f"{error:.2%}", duration(theirs), f"{theirs / ours:.0f}×"
+            table.row(name, label, *cells)
+
+
+def small() -> None:
+    table = Table(
+        "Squared MMD, d=16, float32", ["kernel", "points", "slicewise", "GeomLoss", "ratio"]
+    )
+    for (name, kernel), count in itertools.product(KERNELS.items(), (100, 1000, 5000)):
+        x, y = datasets.normal(count, 16), datasets.normal(count, 16, 1)
+        loss = partial(
+            SamplesLoss(name, blur=SCALE, backend="tensorized"), *map(torch.tensor, (x, y))
+        )
+        ours, theirs = (
+            timed(call, seconds=0.4)[0] for call in (partial(sw.SquaredMMD(kernel), x, y), loss)
+        )
+        table.row(name, f"2 × {count:,}", duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
+
+
+def other_data() -> None:
+    columns = ["data", "kernel", "default tol", "largest error", "its own exact path", "ratio"]
+    table = Table("Squared MMD of two halves of other data", columns)
+    for label, z in [
+        ("Letters, 20,000 × 16", datasets.letters()),
+        ("Fashion-MNIST, 60,000 × 30", datasets.fashion(30)),
+        ("Fashion-MNIST, 20,000 × 784", datasets.fashion()[:20_000]),
+        ("heavy-tailed, 60,000 × 16", datasets.heavy_tailed(60_000, 16)),
+        ("normal, 60,000 × 2", datasets.normal(60_000, 2)),
+    ]:
+        for name in KERNELS:
+            call = partial(sw.squared_mmd, *np.split(z, 2), kernel=name)
+            exact, truth = timed(partial(call, method="exact"), seconds=1e-9, warm=False)
+            ours, error = over_seeds(call, truth, seeds=3)
+            cells = duration(ours), f"{error:.2%}", duration(exact), f"{exact / ours:.1f}×"
+            table.row(label, name, *cells)
+
+
+def honesty() -> None:
+    columns = ["data", "kernel", "approximated", "within 3 errors", "within tol"]
+    table = Table("Reported errors of the squared MMD, 200 seeds, 2 × 12,000 points", columns)
+    for draw, dim, shift, name, tol in [
+        (datasets.normal, 8, 0.0, "energy", 0.02),
+        (datasets.normal, 8, 0.0, "gaussian", 0.01),
+        (datasets.normal, 2, 0.0, "laplace", 0.01),
+        (datasets.heavy_tailed, 16, 0.2, "energy", 0.01),
+    ]:
+        x, y = draw(12_000, dim), draw(12_000, dim, 1) + np.float32(shift)
+        truth = sw.squared_mmd(x, y, kernel=name, tol=0)
+        found = [sw.SquaredMMD(name, tol=tol).estimate(x, y, rng=seed) for seed in range(200)]
+        misses, errors = np.array([(abs(f.value - truth), f.error) for f in found]).T
+        shares = misses > 1e-5 * truth, misses <= 3 * errors, misses <= tol * truth
+        label = f"{draw.__name__}, d={dim}, shift {shift}, tol {tol}"
+        table.row(label, name, *(f"{share.mean():.1%}" for share in shares))
+
+
+def pairwise() -> None:
+    """The loops are timed on a part of the pairs, and are given each group's own term for free."""
+    count, size, rng = 1000, 200, np.random.default_rng(0)
+    groups = datasets.normal(count * size, 50).reshape(count, size, 50)
+    groups[::2] += 0.1 * rng.standard_normal((count // 2, 1, 50))
+    call = partial(sw.pairwise, groups.reshape(-1, 50), np.repeat(range(count), size), rng=0)
+    sw.pairwise(groups[:60].reshape(-1, 50), np.repeat(range(60), size))
+    ours, found = timed(call, warm=False)
+    exact, truth = timed(partial(call, divergence=sw.SquaredMMD("energy", tol=0)), warm=False)
+    apart = ~np.eye(count, dtype=bool)
+    error = np.abs(found.values[apart] / truth.values[apart] - 1).max()
+    table = Table("Energy distances of 1,000 groups of 200 × 50", ["way", "time", "ratio"])
+    table.row(f"pairwise, largest error {error:.2%}", duration(ours), "")
+    table.row("pairwise, tol=0", duration(exact), f"{exact / ours:.1f}×")
+    wide, tensors = groups[:201].astype(float), torch.from_numpy(groups[:201])
+    loops = {
+        "loop with SciPy's cdist": lambda: [cdist(wide[0], other).mean() for other in wide[1:]],
+        "loop with torch.cdist": lambda: [torch.cdist(tensors[0], t).mean() for t in tensors[1:]],
+    }
+    for label, time in zip(loops, alternated(*loops.values(), seconds=1), strict=True):
+        theirs = time / 200 * count * (count - 1) / 2
+        table.row(label, duration(theirs), f"{theirs / ours:.0f}×")
+
+
+PARTS = [large, small, other_data, honesty, pairwise]
+
+if __name__ == "__main__":
+    run_parts(PARTS)
