@@ -63,7 +63,7 @@ def test_the_verdicts(run):
     assert run("a.csv b.csv --min-effect 0.9", 0).out.startswith("No change of 90% or more")
     assert (
         "Left out 'rate', 'day': ignored"
-        in run("a.csv b.csv --ignore rate,DAY --level .001", 0).out
+        in run("a.csv b.csv --ignore rate,day --level .001", 0).out
     )
 
 

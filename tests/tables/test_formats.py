@@ -62,6 +62,14 @@ def test_bad_workbooks(tmp_path, sheets, options, message):
         points(workbook(tmp_path / "t.xlsx", **sheets), **options)
 
 
+def test_a_merged_cell_fills_its_rows(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", data=[[], *([None, *row] for row in ROWS)])
+    book = openpyxl.load_workbook(path)
+    book["data"].merge_cells("B3:B5")
+    book.save(path)
+    assert points(path).values.tolist() == [[1.5, -2], [1.5, 4.25], [1.5, 600]]
+
+
 def test_a_parquet_path_is_literal(tmp_path):
     folder = tmp_path / "year=2024"
     folder.mkdir()

@@ -47,14 +47,14 @@ def match_columns(tables: Sequence[Table], choices: Choices) -> Matching:
     def named(table: Table, names: Sequence[str]) -> list[int]:
         return [place for name in names for place in table.find_all(name) if table in addressed]
 
-    kept, left_out = [], []
+    kept, left_out = [], [LeftOut(name, "ignored") for name in choices.ignore]
     for table in tables:
         ignored, asked = set(named(table, choices.ignore)), named(table, choices.columns)
         places = []
         for place in dict.fromkeys(asked) or range(len(table.names)):
             if place in ignored:
-                left_out.append(LeftOut(table.names[place], "ignored"))
-            elif asked or not INDEX_NAME.fullmatch(table.names[place]):
+                continue
+            if asked or not INDEX_NAME.fullmatch(table.names[place]):
                 places.append(place)
             elif table.sample_text(place):
                 left_out.append(LeftOut(f"column {place + 1} of {table.path}", "it has no name"))
@@ -80,10 +80,7 @@ def match_columns(tables: Sequence[Table], choices: Choices) -> Matching:
         )
         for pair in pairs
     ]
-    once: dict[str, LeftOut] = {}
-    for column in left_out:
-        once.setdefault(name_key(column.name), column)
-    return Matching(matches, unmatched, list(once.values()))
+    return Matching(matches, unmatched, list(dict.fromkeys(left_out)))
 
 
 def _by_position(tables: Sequence[Table], kept: Sequence[list[int]]) -> list[tuple[int, int]]:

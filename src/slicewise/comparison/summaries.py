@@ -138,7 +138,7 @@ def _bin_middles(samples: Sequence[Floats], low: float, high: float, unit: float
     whole = all((values[:: 1 + len(values) // 1000] % unit == 0).all() for values in samples)
     if not whole or high - low > 2**53:
         along = (np.arange(count) + 0.5) / count
-        return low * (1 - along) + high * along
+        return np.asarray(low * (1 - along) + high * along)
     values = round((high - low) / unit) + 1
     each = 1 if values <= MOST_BINS else math.ceil(values / count)
     return low + unit * (each * np.arange(math.ceil(values / each)) + (each - 1) / 2)

@@ -16,8 +16,19 @@ from slicewise.tables.typed import parquet_table
 from slicewise.tables.workbook import sheet_table
 
 PARQUET = {".parquet", ".pq"}
-WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-OTHER_FORMATS = {".npz", ".json", ".jsonl", ".pkl", ".pt", ".h5", ".zip", ".feather", ".arrow"}
+WORKBOOKS = {".xlsx", ".xlsm"}
+OTHER_FORMATS = {
+    ".xls",
+    ".ods",
+    ".npz",
+    ".json",
+    ".jsonl",
+    ".pkl",
+    ".pt",
+    ".h5",
+    ".zip",
+    ".feather",
+}
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def sheet_table(path: Path, given: TextFormat, database: Database) -> DelimitedT
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
-            about.name: workbook.get_sheet_by_name(about.name, load_merged_cells=False)
+            about.name: workbook.get_sheet_by_name(about.name, load_merged_cells=True)
             for about in workbook.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet
             and (about.visible == SheetVisibleEnum.Visible or about.name == given.sheet)
@@ -45,9 +45,14 @@ def sheet_table(path: Path, given: TextFormat, database: Database) -> DelimitedT
 
 def _lines(sheet: Any) -> Iterator[str]:
     """Yield a line for each row, so that a line's number is its row's."""
-    top, _ = sheet.start
+    (top, left), rows = sheet.start, sheet.to_python()
+    # A cell that is merged down a column holds its value for each of those rows.
+    for (first, column), (last, _) in sheet.merged_cell_ranges or []:
+        if first >= top and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
     yield from ["\n"] * top
-    for row in sheet.to_python():
+    for row in rows:
         line = io.StringIO()
         csv.writer(line, delimiter="\t", lineterminator="\n").writerow(map(_text, row))
         yield line.getvalue() if row != [""] else "\n"
