@@ -34,8 +34,9 @@ class Lines:
         """Return the CDF at each value. It ends at exactly 1, and equal weights give one row."""
         count = self.values.shape[1]
         if self.weights is None:
-            return np.arange(1, count + 1)[None] / count
-        levels = np.cumsum(self.weights, axis=1)
+            levels: Floats = np.arange(1.0, count + 1)[None]
+        else:
+            levels = np.cumsum(self.weights, axis=1)
         levels /= levels[:, -1:].copy()
         return levels
 

@@ -50,8 +50,8 @@ class MaxSliced(SliceDivergence):
     The search climbs from the slices where the means and the variances differ most, and from the
     best of the family's random slices. It is not concave, so the value is a lower bound: the
     distance on `estimate(...).best_slice`. There `slice_values` holds where the best climbs ended,
-    and `error` how far the best third of them disagree.
-    With given directions it is the largest over just those.
+    and `error` how far the best third of them disagree. With given directions the value is the
+    largest over just those.
 
     Args:
         metric: As for `Sliced`. One without a gradient is climbed by finite differences.
@@ -129,8 +129,8 @@ def _best_apart(candidates: Floats, distances: Floats, count: int, even: bool) -
 
 def _around(top: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Return slices at a range of angles from one."""
-    moves = rng.standard_normal((count, len(top)))
-    moves = on_sphere(moves - np.outer(moves @ top, top))
+    normal = rng.standard_normal((count, len(top)))
+    moves = on_sphere(normal - np.outer(normal @ top, top))
     return on_sphere(top + np.geomspace(*HOP_TANGENTS, count)[:, None] * moves)
 
 

@@ -30,9 +30,8 @@ SHARE_VALUES = 2**20
 FAR_FROM_ORIGIN = 16
 
 # Until glibc has freed one large block, it hands every temporary back to the system, and faulting
-# the pages in again takes a quarter of a small call. This block is never touched, and is just under
-# the largest size that has this effect.
-np.empty(31 * 2**20, np.uint8)
+# the pages in again takes a quarter of a small call. This block is never touched.
+np.empty(2**24, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)

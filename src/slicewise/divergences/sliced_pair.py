@@ -66,7 +66,7 @@ class _Pulls:
     def add(self, other: "_Pulls") -> None:
         other.scale(float(self.admit(np.array([other.unit]))[0]))
         for total, more in zip(self.totals, other.totals, strict=True):
-            if total is not None:
+            if total is not None and more is not None:
                 total += more
 
 
@@ -176,7 +176,7 @@ class SlicedPair:
 
     def _zeros(self, wanted: Wanted) -> list[Floats | None]:
         x, y = self.points
-        shapes = (x.shape, y.shape, len(x), len(y))
+        shapes = (x.shape, y.shape, x.shape[:1], y.shape[:1])
         needed = (wanted.x, wanted.y, wanted.weights, wanted.weights)
         return [
             np.zeros(shape) if need else None for shape, need in zip(shapes, needed, strict=True)

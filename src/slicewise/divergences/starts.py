@@ -37,7 +37,7 @@ def _variance_extremes(pair: SlicedPair, start: Floats) -> Floats:
     """Return the outer eigenvectors of the gap between the covariances, without forming them."""
     size = start.shape[1]
     if size <= KRYLOV_WIDTH * KRYLOV_STEPS:
-        basis = np.eye(size)
+        basis: Floats = np.eye(size)
         images = _moment_gaps(pair, basis, variance=True)
     else:
         basis, images, newest = start[:0], start[:0], start

@@ -50,7 +50,8 @@ class Wasserstein(_NormMetric):
 
     def gradients(self, first: Lines, second: Lines, weights: bool) -> LineGradients:
         if _one_to_one(first, second) and not weights:
-            gaps, mass = first.values - second.values, 1 / first.values.shape[1]
+            gaps: Floats = first.values - second.values
+            mass = 1 / first.values.shape[1]
             distances = norms(gaps, mass, self.p)
             slopes = gap_slopes(gaps, mass, self.p, distances)
             return LineGradients(distances, (slopes, -slopes))

@@ -135,7 +135,7 @@ class SmoothedCumulative(_GaussianSliceKernel):
 
     def _radial(self, r: Floats) -> Floats:
         near = np.minimum(r, _STRAIGHT)
-        beyond = np.maximum(r / _STRAIGHT, 1)
+        beyond: Floats = np.maximum(r / _STRAIGHT, 1)
         return -PEAK * self._unit * _Kummer(-0.5, self._dim / 2)(near * near / 2) * beyond
 
     def _radial_derivative(self, r: Floats) -> Floats:

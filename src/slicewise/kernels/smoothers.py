@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -174,7 +174,7 @@ def as_smoother(value: SmootherLike) -> Smoother:
     if isinstance(value, Gaussian) and value.scale is not None:
         return NormalSmoother(value.scale)
     if isinstance(value, Real):
-        return NormalSmoother(value)
+        return NormalSmoother(cast(float, value))
     raise InputError(
         "smoother must be Gaussian(scale), Smoothstep(scale, order) or a Gaussian's deviation, "
         f"with the scale given, not {value!r}"
