@@ -160,6 +160,11 @@ def _magnitude(name: str, array: Floats, columns: Sequence[Any] | None = None) -
     return largest
 
 
+def with_shape(name: str, value: UserArray) -> UserArray:
+    """Return nested lists as an array, and anything else as it is."""
+    return _numbers(name, value) if isinstance(value, list | tuple) else value
+
+
 def as_number(name: str, value: UserArray) -> float:
     """Return the one number that an array holds."""
     array = _numbers(name, value)
@@ -177,12 +182,12 @@ def _point_shape(name: str, shape: Shape) -> Shape:
     return shape
 
 
-def point_counts(x: Shape, y: Shape) -> tuple[int, int]:
+def point_counts(x: Shape, y: Shape, y_name: str = "y") -> tuple[int, int]:
     """Check the shapes of two samples, and return their numbers of points."""
-    x, y = _point_shape("x", x), _point_shape("y", y)
+    x, y = _point_shape("x", x), _point_shape(y_name, y)
     if x[1] != y[1]:
         raise InputError(
-            f"x has {x[1]} dimensions but y has {y[1]}"
+            f"x has {x[1]} dimensions but {y_name} has {y[1]}"
             + (" (a 1-D array is many points on a line)" if y[1] == 1 else "")
         )
     return x[0], y[0]
@@ -194,38 +199,42 @@ def _points(name: str, value: UserArray) -> tuple[Floats, float]:
     return array, _magnitude(name, array, _column_names(value))
 
 
-def _column_order(x: UserArray, y: UserArray) -> list[int] | None:
+def _column_order(x: UserArray, y: UserArray, y_name: str = "y") -> list[int] | None:
     """Return where each column of x stands in y, if both name their columns and they differ."""
     x_names, y_names = _column_names(x), _column_names(y)
     if x_names is None or y_names is None or x_names == y_names:
         return None
     in_x, in_y = set(x_names), {name: place for place, name in enumerate(y_names)}
     if len(in_x) < len(x_names) or len(in_y) < len(y_names):
-        raise InputError("the columns of x and y cannot be matched by name: a name is repeated")
+        raise InputError(
+            f"the columns of x and {y_name} cannot be matched by name: a name is repeated"
+        )
     if in_x != in_y.keys():
         raise InputError(
-            f"x and y have different columns: only x has {[n for n in x_names if n not in in_y]}, "
-            f"only y has {[n for n in y_names if n not in in_x]}"
+            f"x and {y_name} have different columns: "
+            f"only x has {[n for n in x_names if n not in in_y]}, "
+            f"only {y_name} has {[n for n in y_names if n not in in_x]}"
         )
     return [in_y[name] for name in x_names]
 
 
 def as_points(
-    x: UserArray, y: UserArray = None, **companions: UserArray
+    x: UserArray, y: UserArray = None, *, y_name: str = "y", **companions: UserArray
 ) -> tuple[Floats, Floats, ResultType]:
     """Return two C-ordered (points, dimensions) arrays of one float type, and the result's type.
 
     Without a `y` of its own, the second array is the first, so `is` tells a symmetric problem.
-    `companions` are the call's other arrays, which must live on the same device.
+    `companions` are the call's other arrays, which must live on the same device. Messages call
+    the second sample `y_name`.
     """
-    home = result_type(np.dtype(np.float64), x=x, y=y, **companions)
+    home = result_type(np.dtype(np.float64), x=x, **{y_name: y}, **companions)
     first, magnitude = _points("x", x)
     second = first
     if y is not None and y is not x:
-        order = _column_order(x, y)
-        second, y_magnitude = _points("y", y)
+        order = _column_order(x, y, y_name)
+        second, y_magnitude = _points(y_name, y)
         magnitude = max(magnitude, y_magnitude)
-        point_counts(first.shape, second.shape)
+        point_counts(first.shape, second.shape, y_name)
         if order is not None:
             second = second.take(order, axis=1)
     if magnitude > FLOAT64_RANGE or 0 < magnitude < 1 / FLOAT64_RANGE:

@@ -1,14 +1,16 @@
 """What every divergence offers. A subclass handles one checked pair, and this does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 
+from slicewise._backends.autodiff.frameworks import framework_of, given
+from slicewise._core.inputs import ResultType, Shape
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.divergences.samples import Batch, Item, Samples, Shape, masses
+from slicewise.divergences.samples import Batch, Item, Samples, masses
 from slicewise.slices.rules import as_generator
 
 
@@ -69,12 +71,18 @@ class Divergence(ABC):
         y_weights: UserArray = None,
         rng: Seed = None,
     ) -> UserArray:
-        """Return the divergence: a scalar, or an array with the batch's shape."""
-        batch = Batch(x, y, x_weights, y_weights)
-        values = np.empty(batch.shape)
-        for index, item, generator in _with_generators(batch, rng):
-            values[index] = self._value(item.samples.without_weightless_rows(), generator)
-        return item.result_type.convert(values)
+        """Return the divergence: a scalar, or an array with the batch's shape.
+
+        On tensors and JAX arrays it is differentiable in the points, the weights, a kernel's scale
+        and whatever a slice function holds.
+        """
+        arrays = self._arguments(x, y, x_weights, y_weights)
+        if (framework := framework_of(arrays)) is not None:
+            from slicewise.divergences.divergence_rule import record
+
+            return record(self, framework, arrays, rng)
+        values, result_type = self._values(Batch(x, y, x_weights, y_weights), rng)
+        return result_type.convert(values)
 
     def estimate(
         self,
@@ -87,9 +95,10 @@ class Divergence(ABC):
     ) -> Estimate:
         """Return the divergence with its standard error, and what each slice found."""
         batch = Batch(x, y, x_weights, y_weights)
+        on_host, rng = self._on_host(self._arguments(x, y, x_weights, y_weights), rng)
         estimates = []
-        for _, item, generator in _with_generators(batch, rng):
-            estimates.append(self._estimate(item.samples.without_weightless_rows(), generator))
+        for _, item, generator in items(batch, rng):
+            estimates.append(on_host._estimate(item.samples.without_weightless_rows(), generator))
 
         def stacked(name: str) -> UserArray:
             parts = [getattr(estimate, name) for estimate in estimates]
@@ -113,16 +122,19 @@ class Divergence(ABC):
         For a batch these are the gradients of the sum of its values.
         """
         batch = Batch(x, y, x_weights, y_weights)
-        weights = {"x_weights": x_weights, "y_weights": y_weights}
-        names = ["x", "y", *(name for name, value in weights.items() if value is not None)]
+        arrays = self._arguments(x, y, x_weights, y_weights)
+        on_host, rng = self._on_host(arrays, rng)
+        names = [name for name in arrays if name != "scale"]
         values = np.empty(batch.shape)
-        sums = {name: np.zeros(batch.shapes[name]) for name in names}
-        for index, item, generator in _with_generators(batch, rng):
-            found = self._gradients(item.samples, generator, Wanted(weights=len(names) > 2))
+        sums = {name: np.zeros(batch.shapes[name]) for name in names if batch.shape}
+        for index, item, generator in items(batch, rng):
+            found = on_host._gradients(item.samples, generator, Wanted(weights=len(names) > 2))
             values[index] = found.value
-            for name in names:
-                total = sums[name][batch.place(name, index)]
-                total += _in_given_terms(name, getattr(found, name), item).reshape(total.shape)
+            for name, gradient in in_given_terms(found, names, batch, item).items():
+                if batch.shape:
+                    sums[name][batch.place(name, index)] += gradient
+                else:
+                    sums[name] = gradient
         convert = item.result_type.convert
         return Gradients(convert(values), **{name: convert(sums[name]) for name in names})
 
@@ -133,7 +145,31 @@ class Divergence(ABC):
         """
         return self
 
+    def _arguments(
+        self, x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray
+    ) -> dict[str, UserArray]:
+        samples = {"x": x, "y": y}
+        return given(samples, x_weights=x_weights, y_weights=y_weights, scale=self._scale_array())
+
+    def _on_host(self, arrays: dict[str, UserArray], rng: Seed) -> tuple["Divergence", Seed]:
+        """Return this divergence and the seed in NumPy's terms, whatever the arguments' library."""
+        if (framework := framework_of(arrays)) is None:
+            return self, rng
+        from slicewise.divergences.divergence_rule import on_host
+
+        return on_host(self, framework, arrays), framework.seeded(rng)
+
+    def _values(self, batch: Batch, rng: Seed) -> tuple[Floats, ResultType]:
+        values = np.empty(batch.shape)
+        for index, item, generator in items(batch, rng):
+            values[index] = self._value(item.samples.without_weightless_rows(), generator)
+        return values, item.result_type
+
     # What a subclass gives, on NumPy arrays.
+
+    def _scale_array(self) -> UserArray:
+        """Return the kernel's scale, if there is one and it is a tensor or a JAX array."""
+        return None
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
         """Return the value of `_estimate`. Override this if it is cheaper without the error."""
@@ -152,7 +188,8 @@ class Divergence(ABC):
         """
 
 
-def _with_generators(batch: Batch, rng: Seed) -> Iterator[tuple[Shape, Item, np.random.Generator]]:
+def items(batch: Batch, rng: Seed) -> Iterator[tuple[Shape, Item, np.random.Generator]]:
+    """Yield each pair with a generator, which is in the same state for all."""
     generator = as_generator(rng)
     state = generator.bit_generator.state if batch.shape else None
     for index, item in batch:
@@ -161,8 +198,17 @@ def _with_generators(batch: Batch, rng: Seed) -> Iterator[tuple[Shape, Item, np.
         yield index, item, generator
 
 
-def _in_given_terms(name: str, gradient: Floats, item: Item) -> Floats:
-    """Carry a gradient back through what the input checks did to its argument."""
+def in_given_terms(
+    found: Gradients, names: Sequence[str], batch: Batch, item: Item
+) -> dict[str, Floats]:
+    """Carry gradients back through what the input checks did to their arguments."""
+    shapes = {name: batch.shapes[name][len(batch.axes[name]) :] for name in names}
+    return {
+        name: _carried(name, getattr(found, name), item).reshape(shapes[name]) for name in names
+    }
+
+
+def _carried(name: str, gradient: Floats, item: Item) -> Floats:
     if name == "x":
         return gradient
     if name == "y":

@@ -16,6 +16,7 @@ from slicewise.sums.entry import KernelLike, check_tolerance, checked_sums, grad
 from slicewise.sums.forms import quadratic_form
 from slicewise.sums.methods import Auto, Exact, Method, as_method
 from slicewise.sums.problem import Problem, with_default_scale
+from slicewise.sums.scale_gradient import scale_array
 from slicewise.sums.sliced_form import STANDARD_ERRORS, Form
 
 # The error of a random kernel is the spread of this many draws.
@@ -71,6 +72,9 @@ class SquaredMMD(Divergence):
         if isinstance(kernel, NonRadialKernel):
             return kernel.drawn(pooled, rng)
         return with_default_scale(kernel, [pooled])
+
+    def _scale_array(self) -> UserArray:
+        return scale_array(self.kernel)
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
         return _Pair(self, samples, rng).result.value

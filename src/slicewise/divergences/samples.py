@@ -1,16 +1,22 @@
 """Turns two samples with their weights and batch axes into checked pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import ResultType, _column_order, as_points, as_weights
+from slicewise._core.inputs import (
+    ResultType,
+    Shape,
+    _column_order,
+    as_points,
+    as_weights,
+    with_shape,
+)
 from slicewise._core.types import Floats, UserArray
 
-Shape: TypeAlias = tuple[int, ...]
+ARGUMENTS = ("x", "y", "x_weights", "y_weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,28 +81,11 @@ class Item:
     y_columns: list[int] | None  # where x's columns stood in y, if they were matched by name
 
 
-def _with_shape(value: UserArray) -> UserArray:
-    if isinstance(value, list | tuple):
-        try:
-            return np.asarray(value)
-        except (TypeError, ValueError):  # The checks of each item give the cause.
-            pass
-    return value
-
-
-class Batch:
+class BatchShape:
     """Points of shape (..., N, d) and weights of shape (..., N), whose leading axes broadcast."""
 
-    def __init__(
-        self, x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray
-    ) -> None:
-        if y is None:
-            raise InputError("y is None, but a divergence needs two samples")
-        given = {"x": x, "y": y, "x_weights": x_weights, "y_weights": y_weights}
-        self._arrays = {name: _with_shape(value) for name, value in given.items()}
-        self.shapes: dict[str, Shape] = {
-            name: tuple(getattr(value, "shape", ())) for name, value in self._arrays.items()
-        }
+    def __init__(self, shapes: Mapping[str, Shape]) -> None:
+        self.shapes = {name: shapes.get(name, ()) for name in ARGUMENTS}
         self.axes = {name: self.shapes[name][:-2] for name in ("x", "y")}
         for name in ("x", "y"):
             *axes, last = self.shapes[f"{name}_weights"] or (0,)
@@ -121,6 +110,19 @@ class Batch:
         return tuple(
             i % size for i, size in zip(index[len(index) - len(axes) :], axes, strict=True)
         )
+
+
+class Batch(BatchShape):
+    """The arrays of a batch. Iterating checks them, pair by pair."""
+
+    def __init__(
+        self, x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray
+    ) -> None:
+        if y is None:
+            raise InputError("y is None, but a divergence needs two samples")
+        given = zip(ARGUMENTS, (x, y, x_weights, y_weights), strict=True)
+        self._arrays = {name: with_shape(name, value) for name, value in given}
+        super().__init__({name: tuple(getattr(v, "shape", ())) for name, v in self._arrays.items()})
 
     def __iter__(self) -> Iterator[tuple[Shape, Item]]:
         if not self.shape:

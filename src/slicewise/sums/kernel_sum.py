@@ -1,34 +1,16 @@
 """The public function for kernel sums."""
 
-import numpy as np
+from dataclasses import replace
 
-from slicewise._core.inputs import as_points, as_weights
+from slicewise._backends.autodiff.frameworks import framework_of, given
+from slicewise._backends.autodiff.slice_functions import for_host
 from slicewise._core.types import Seed, UserArray
-from slicewise.sums.entry import KernelLike, check_tolerance, checked_sums, fixed_kernel
+from slicewise.kernels import as_kernel
+from slicewise.sums.entry import KernelLike, check_tolerance
 from slicewise.sums.methods import Method, as_method
+from slicewise.sums.scale_gradient import scale_array
 from slicewise.sums.solving import Report
-
-
-def _sum(
-    x: UserArray,
-    y: UserArray,
-    weights: UserArray,
-    kernel: KernelLike,
-    tol: float,
-    method: Method | str,
-    rng: Seed,
-    measure: bool,
-) -> tuple[UserArray, Report]:
-    chosen, tol = as_method(method), check_tolerance(tol)
-    sources, targets, result = as_points(x, y, weights=weights)
-    count = len(sources)
-    checked = np.ones(count) if weights is None else as_weights("weights", weights, count)
-    fixed, columns = (
-        fixed_kernel(kernel, sources, targets, checked, rng),
-        checked.reshape(count, -1),
-    )
-    sums, report = checked_sums(sources, targets, columns, fixed, tol, chosen, rng, measure=measure)
-    return result.convert(sums.reshape(len(targets), *checked.shape[1:])), report
+from slicewise.sums.sum_rule import SumRule
 
 
 def kernel_sum(
@@ -53,12 +35,18 @@ def kernel_sum(
         rng: A seed or generator. The same seed gives the same result on any number of threads.
 
     Returns:
-        (M,) or (M, C) sums, in the array library and float type of the points.
+        (M,) or (M, C) sums, in the array library and float type of the points. On tensors and
+        JAX arrays they are differentiable in x, y, the weights and the kernel's scale.
 
     >>> kernel_sum([[0, 0], [3, 4]], [[0, 0]], kernel="energy")
     array([-5.])
     """
-    return _sum(x, y, weights, kernel, tol, method, rng, measure=False)[0]
+    rule = SumRule(as_kernel(kernel), check_tolerance(tol), as_method(method))
+    arrays = given({"x": x}, y=None if y is x else y, weights=weights, scale=scale_array(kernel))
+    if (framework := framework_of(arrays)) is not None:
+        return rule.record(framework, arrays, rng)
+    sums, result_type, _ = rule.on_host(arrays, rng)
+    return result_type.convert(sums)
 
 
 def kernel_sum_with_report(
@@ -71,5 +59,14 @@ def kernel_sum_with_report(
     method: Method | str = "auto",
     rng: Seed = None,
 ) -> tuple[UserArray, Report]:
-    """Return what `kernel_sum` returns, and a report of the method and its measured error."""
-    return _sum(x, y, weights, kernel, tol, method, rng, measure=True)
+    """Return what `kernel_sum` returns, and a report of the method and its measured error.
+
+    It records no gradient, and so refuses tensors that need one.
+    """
+    rule = SumRule(as_kernel(kernel), check_tolerance(tol), as_method(method))
+    arrays = given({"x": x}, y=y, weights=weights)
+    if (framework := framework_of(arrays)) is not None:
+        rule = replace(rule, kernel=for_host(rule.kernel, framework, arrays))
+        rng = framework.seeded(rng)
+    sums, result_type, report = rule.on_host(arrays, rng, measure=True)
+    return result_type.convert(sums), report

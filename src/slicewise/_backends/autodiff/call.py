@@ -1,0 +1,123 @@
+"""One use of a rule, as two passes from plain arrays to plain arrays of known shapes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slicewise._backends.autodiff.rules import Arrays, Names, Rule, ScalarRule, Shapes
+from slicewise._core.inputs import HALF_TYPES, Shape, named_type, with_shape
+from slicewise._core.types import Seed, UserArray
+from slicewise.slices.rules import as_generator
+
+HostArrays: TypeAlias = Sequence[NDArray[Any]]
+
+SECOND_DERIVATIVE = "slicewise gives first derivatives only, and a second one was asked for"
+# The state of a PCG64 generator, as 128-bit numbers in 32-bit words.
+STATE_NUMBERS, STATE_WORDS = 4, 16
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: str
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """The framework's arrays are the passes' operands, in the order of `names`.
+
+    An operand named "rng" holds a seed. `constants` are the arguments that are no such arrays.
+    """
+
+    rule: Rule
+    names: tuple[str, ...]
+    constants: Arrays
+    rng: Seed
+    float_name: str
+
+    def keeps(self, wanted: Names) -> Names:
+        """Return those of the wanted arguments whose gradients the forward pass gives."""
+        return wanted if isinstance(self.rule, ScalarRule) else ()
+
+    def _shapes(self, operands: Sequence[UserArray]) -> Shapes:
+        shapes = {
+            name: tuple(array.shape) for name, array in zip(self.names, operands, strict=True)
+        }
+        return shapes | {name: np.shape(with_shape(name, v)) for name, v in self.constants.items()}
+
+    def _arrays(self, operands: HostArrays) -> dict[str, UserArray]:
+        return {**dict(zip(self.names, operands, strict=True)), **self.constants}
+
+    def forward_specs(self, kept: Names, operands: Sequence[UserArray]) -> list[Spec]:
+        shapes, rule = self._shapes(operands), self.rule
+        shape = rule.shape(shapes)
+        dtype = "float32" if self.float_name in HALF_TYPES else self.float_name
+        specs = [Spec(shape, dtype), Spec((STATE_WORDS,), "int32")]
+        if isinstance(rule, ScalarRule):
+            items = rule.item_shapes(shapes)
+            specs += [Spec(shape + items[name], self._type(name, operands)) for name in kept]
+        return specs
+
+    def forward(
+        self, kept: Names, operands: HostArrays, seeded: Callable[[Seed], Seed]
+    ) -> HostArrays:
+        """Return the value, the state in which its generator started, and the kept gradients."""
+        arrays = self._arrays(operands)
+        rng = as_generator(arrays.pop("rng").tolist() if "rng" in arrays else seeded(self.rng))
+        if type(rng.bit_generator) is not np.random.PCG64:
+            rng = np.random.default_rng(rng.integers(2**63))
+        state = _packed(rng)
+        if kept and isinstance(self.rule, ScalarRule):
+            value, gradients = self.rule.with_gradients(arrays, kept, rng)
+        else:
+            value, gradients = self.rule.value(arrays, rng), []
+        value = np.asarray(named_type(self.float_name).convert(value))
+        return [value, state, *self._in_own_types(kept, gradients, operands)]
+
+    def backward_specs(self, wanted: Names, operands: Sequence[UserArray]) -> list[Spec]:
+        shapes = (tuple(operands[self.names.index(name)].shape) for name in wanted)
+        return [
+            Spec(shape, self._type(n, operands)) for n, shape in zip(wanted, shapes, strict=True)
+        ]
+
+    def backward(self, wanted: Names, operands: HostArrays) -> HostArrays:
+        """Return the wanted gradients. The forward pass's state and a cotangent end the operands."""
+        *own, state, cotangent = operands
+        if np.isfinite(cotangent).all():
+            cotangent = cotangent.astype(np.float64, copy=False)
+            gradients = self.rule.pull_back(self._arrays(own), cotangent, wanted, _unpacked(state))
+        else:
+            # A gradient scaler overflows on purpose, and must see that in the gradients.
+            gradients = [np.full(spec.shape, np.nan) for spec in self.backward_specs(wanted, own)]
+        return self._in_own_types(wanted, gradients, own)
+
+    def _type(self, name: str, operands: Sequence[UserArray]) -> str:
+        return "float64" if operands[self.names.index(name)].dtype.itemsize == 8 else "float32"
+
+    def _in_own_types(
+        self, names: Names, gradients: HostArrays, operands: HostArrays
+    ) -> HostArrays:
+        both = zip(names, gradients, strict=True)
+        with np.errstate(over="ignore", under="ignore"):
+            return [np.asarray(found, self._type(name, operands), "C") for name, found in both]
+
+
+def _packed(rng: np.random.Generator) -> NDArray[np.int32]:
+    state = rng.bit_generator.state
+    numbers = state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]
+    return np.frombuffer(bytearray().join(n.to_bytes(16, "little") for n in numbers), np.int32)
+
+
+def _unpacked(words: NDArray[np.int32]) -> np.random.Generator:
+    parts = words.reshape(STATE_NUMBERS, -1)
+    state, increment, has_spare, spare = (int.from_bytes(p.tobytes(), "little") for p in parts)
+    bits = np.random.PCG64(0)
+    bits.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": state, "inc": increment},
+        "has_uint32": has_spare,
+        "uinteger": spare,
+    }
+    return np.random.Generator(bits)

@@ -1,0 +1,156 @@
+"""The `Framework` for JAX: callbacks to the host, under a custom reverse-mode rule."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import Tracer
+
+from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call, HostArrays, Spec
+from slicewise._backends.autodiff.frameworks import HostFunction, SliceFunction
+from slicewise._backends.autodiff.rules import Arrays, Names, Rule, weighted
+from slicewise._core.errors import InputError
+from slicewise._core.inputs import result_type
+from slicewise._core.types import Floats, Seed, UserArray
+
+
+def _seed_words(key: Array) -> Array:
+    """Return a key's words, the lowest first, so that `jax.random.key(n)` is the seed n."""
+    words = jax.random.key_data(key) if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
+    if words.ndim > 1:
+        raise InputError(f"rng must be one key, but has shape {key.shape}: vmap over several")
+    return words[::-1] if words.ndim else words
+
+
+def seeded(rng: Seed) -> Seed:
+    return _seed_words(rng).tolist() if isinstance(rng, Array) else rng
+
+
+def _run_pass(
+    run: Callable[[HostArrays], HostArrays], specs: Sequence[Spec], operands: Sequence[Array]
+) -> Sequence[Array]:
+    """Compute on the host: now if the numbers are there, so that an InputError stays one."""
+
+    def on_host(*arrays: Any) -> list[Any]:
+        return list(run([np.asarray(array) for array in arrays]))
+
+    if not any(isinstance(operand, Tracer) for operand in operands):
+        devices = operands[0].devices()
+        device = devices.pop() if operands[0].committed and len(devices) == 1 else None
+        return [jax.device_put(result, device) for result in on_host(*operands)]
+
+    @jax.custom_jvp
+    def call_back(*arrays: Array) -> Any:
+        shapes = [jax.ShapeDtypeStruct(*spec) for spec in specs]
+        return jax.pure_callback(on_host, shapes, *arrays, vmap_method="sequential")
+
+    @call_back.defjvp
+    def refuse(primals: Any, tangents: Any) -> Any:
+        raise NotImplementedError(SECOND_DERIVATIVE)
+
+    return list(call_back(*operands))
+
+
+def _forward_pass(call: Call, kept: Names, operands: Sequence[Array]) -> Sequence[Array]:
+    run = partial(call.forward, kept, seeded=seeded)
+    return _run_pass(run, call.forward_specs(kept, operands), operands)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recorded(call: Call, *operands: Array) -> Array:
+    return _forward_pass(call, (), operands)[0]
+
+
+def _forward(call: Call, *primals: Any) -> tuple[Array, Any]:
+    operands = [primal.value for primal in primals]
+    wanted = [name for name, primal in zip(call.names, primals, strict=True) if primal.perturbed]
+    value, state, *kept = _forward_pass(call, call.keeps(wanted), operands)
+    return value, (operands, state, dict(zip(wanted, kept or [None] * len(wanted), strict=True)))
+
+
+def _backward(call: Call, saved: Any, cotangent: Array) -> tuple[Array | None, ...]:
+    operands, state, kept = saved
+    wanted = list(kept)
+    specs = call.backward_specs(wanted, operands)
+    found: Sequence[Array]
+    if call.keeps(wanted):
+        both = zip(kept.values(), specs, strict=True)
+        found = [weighted(cotangent, own, shape).astype(dtype) for own, (shape, dtype) in both]
+    else:
+        found = _run_pass(partial(call.backward, wanted), specs, [*operands, state, cotangent])
+    return tuple(map(dict(zip(wanted, found, strict=True)).get, call.names))
+
+
+_recorded.defvjp(_forward, _backward, symbolic_zeros=True)
+
+
+def _widened(array: Array) -> Array:
+    half = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize < 4
+    return array.astype(jnp.float32) if half else array
+
+
+def apply(rule: Rule, arrays: Arrays, rng: Seed) -> Array:
+    dtype = jax.dtypes.canonicalize_dtype(jnp.dtype(rule.float_name(arrays)))
+    operands = {name: _widened(value) for name, value in arrays.items() if isinstance(value, Array)}
+    placed = {name: a for name, a in operands.items() if not isinstance(a, Tracer) and a.committed}
+    result_type(dtype, **placed)
+    if isinstance(rng, Array):
+        operands["rng"], rng = _seed_words(rng), None
+    constants = {name: value for name, value in arrays.items() if name not in operands}
+    call = Call(rule, tuple(operands), constants, rng, dtype.name)
+    value: Array = _recorded(call, *operands.values())
+    return value.astype(dtype)
+
+
+def tracks(array: UserArray) -> bool:
+    return isinstance(array, Tracer)
+
+
+def detached(array: UserArray) -> UserArray:
+    return jax.lax.stop_gradient(array) if isinstance(array, Array) else array
+
+
+def as_array(value: UserArray, like: Array) -> Array:
+    if isinstance(value, Array) and jnp.issubdtype(value.dtype, jnp.floating):
+        return value
+    return jnp.asarray(value if isinstance(value, Array) else np.asarray(value), like.dtype)
+
+
+def stack(arrays: Sequence[Array]) -> Array:
+    return jnp.stack(arrays)
+
+
+def checkpoint(function: Callable[[], Array]) -> Any:
+    return jax.checkpoint(function)()
+
+
+def on_host(function: SliceFunction, point: Array, row: Array) -> HostFunction:
+    # What the function holds may be traced, and tracers cannot go to other threads.
+    closed, held = jax.closure_convert(function, point, row)
+    held = [detached(array) for array in held]
+
+    def one(point: Array, row: Array) -> Any:
+        return closed(point[None], row[None], *held)[0, 0]
+
+    table = jax.vmap(jax.vmap(one, (None, 0)), (0, None))
+    values = jax.jit(table)
+    gradients = jax.jit(lambda points, rows, slopes: jax.vjp(table, points, rows)[1](slopes))
+
+    def run(points: Floats, parameters: Floats) -> tuple[Floats, Callable[[Floats], list[Floats]]]:
+        inputs = as_array(points, point), as_array(parameters, row)
+        found = values(*inputs)
+
+        def pull_back(slopes: Floats) -> list[Floats]:
+            return [np.asarray(g, np.float64) for g in gradients(*inputs, as_array(slopes, found))]
+
+        return np.asarray(found, np.float64), pull_back
+
+    return run
+
+
+def uncompiled(function: Callable[[], UserArray]) -> UserArray:
+    return function()

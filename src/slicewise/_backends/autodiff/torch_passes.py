@@ -1,0 +1,136 @@
+"""A call's two passes as one torch operator, and the autograd functions around it.
+
+Only this pairing serves `vmap`, `torch.func.grad` and `torch.compile` together, and raises for
+what it cannot give. An operator alone answers a forward-mode derivative with zeros.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call
+from slicewise._backends.autodiff.rules import weighted
+from slicewise._core.inputs import HALF_TYPES, result_type
+from slicewise._core.types import Seed
+
+# An operator takes no Python objects, so it finds its call by number.
+CALLS: WeakValueDictionary[int, Call] = WeakValueDictionary()
+OPERATOR = "slicewise::run_pass"
+
+
+def seeded(rng: Seed) -> Seed:
+    if rng is None or isinstance(rng, torch.Generator):
+        device = "cpu" if rng is None else rng.device
+        return int(torch.randint(2**63 - 1, (), generator=rng, device=device))
+    return rng.tolist() if isinstance(rng, Tensor) else rng
+
+
+def _run_pass(key: int, backward: bool, wanted: str, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Compute on the host. CPU tensors share their memory with NumPy, and others are copied."""
+    call, names = CALLS[key], wanted.split()
+    arrays = [operand.numpy(force=True) for operand in operands]
+    results = call.backward(names, arrays) if backward else call.forward(names, arrays, seeded)
+    return [torch.from_numpy(result).to(operands[0].device) for result in results]
+
+
+def _shapes_only(key: int, backward: bool, wanted: str, operands: Sequence[Tensor]) -> list[Tensor]:
+    specs = (CALLS[key].backward_specs if backward else CALLS[key].forward_specs)(
+        wanted.split(), operands
+    )
+    return [operands[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in specs]
+
+
+def _item_by_item(
+    info: Any, axes: Any, key: int, backward: bool, wanted: str, operands: Sequence[Tensor]
+) -> tuple[list[Tensor], list[int]]:
+    columns = [
+        [operand] * info.batch_size if axis is None else operand.unbind(axis)
+        for operand, axis in zip(operands, axes[-1], strict=True)
+    ]
+    results = [run_pass(key, backward, wanted, item) for item in zip(*columns, strict=True)]
+    return [torch.stack(parts) for parts in zip(*results, strict=True)], [0] * len(results[0])
+
+
+# `custom_op` would import the compiler, which takes seconds, and triple the cost of a call.
+torch.library.define(
+    OPERATOR,
+    "(int key, bool backward, str wanted, Tensor[] operands) -> Tensor[]",
+    tags=(torch.Tag.nondeterministic_seeded, torch.Tag.cudagraph_unsafe),
+)
+torch.library.impl(OPERATOR, "default", _run_pass)
+torch.library.register_fake(OPERATOR, _shapes_only)
+torch.library.register_vmap(OPERATOR, _item_by_item)
+run_pass = torch.ops.slicewise.run_pass.default
+
+
+class _Forward(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple[Tensor, ...]:
+        key, kept, *operands = inputs
+        return tuple(run_pass(key, False, kept, operands))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.key, ctx.kept, *operands = inputs
+        ctx.call = CALLS[ctx.key]
+        ctx.save_for_backward(*operands, *output[1:])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor | None, *others: Any) -> tuple[Tensor | None, ...]:
+        # The kept gradients are outputs too, so a derivative of them arrives here.
+        if any(other is not None for other in others[1:]):
+            raise NotImplementedError(SECOND_DERIVATIVE)
+        names, saved = ctx.call.names, ctx.saved_tensors
+        if cotangent is None:
+            return (None,) * (2 + len(names))
+        operands = dict(zip(names, saved, strict=False))
+        kept = dict(zip(ctx.kept.split(), saved[len(names) + 1 :], strict=True))
+        wanted = [name for name, need in zip(names, ctx.needs_input_grad[2:], strict=True) if need]
+        # Under vmap, a tensor does not show in the forward pass that it needs a gradient.
+        if all(name in kept for name in wanted):
+            found = [weighted(cotangent, kept[name], operands[name].shape) for name in wanted]
+        else:
+            found = _Backward.apply(ctx.key, " ".join(wanted), *saved[: len(names) + 1], cotangent)
+        return None, None, *map(dict(zip(wanted, found, strict=True)).get, names)
+
+
+class _Backward(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple[Tensor, ...]:
+        key, wanted, *operands = inputs
+        return tuple(run_pass(key, True, wanted, operands))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> None:
+        raise NotImplementedError(SECOND_DERIVATIVE)
+
+
+def record(key: int, *operands: Tensor) -> Tensor:
+    """Return the value of the call with this number, with its derivative recorded."""
+    call, device = CALLS[key], operands[0].device
+    arrays = dict(zip(call.names, operands, strict=True))
+    if any(operand.device != device for operand in operands):
+        # As in torch itself, a single number may stay on the CPU.
+        arrays = {
+            n: array.to(device) if n in ("scale", "rng") else array for n, array in arrays.items()
+        }
+        result_type(np.dtype(np.float64), **arrays)
+    wanted = [name for name, array in arrays.items() if array.requires_grad]
+    kept = " ".join(call.keeps(wanted)) if torch.is_grad_enabled() else ""
+    # Widening out here rounds a gradient only after a loss scale has lifted it.
+    wide = (a.float() if a.is_floating_point() and a.itemsize < 4 else a for a in arrays.values())
+    value: Tensor = _Forward.apply(key, kept, *wide)[0]
+    return value.to(getattr(torch, call.float_name)) if call.float_name in HALF_TYPES else value
