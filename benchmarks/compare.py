@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import slicewise as sw
 from benchmarks.timing import Table, duration, run_parts
-from slicewise.comparison.compare import compare
 
 PLANTED = "rate"
 
@@ -114,7 +114,7 @@ def rates(runs: int = 200, rows: int = 500) -> None:
     for name, change in changes.items():
         count = runs if name == "none" else runs // 4
         pairs = [(mixed(rows, 2 * run), change(mixed(rows, 2 * run + 1))) for run in range(count)]
-        ours = np.mean([compare(*pair, rng=run).changed for run, pair in enumerate(pairs)])
+        ours = np.mean([sw.compare(*pair, rng=run).changed for run, pair in enumerate(pairs)])
         table.row(name, count, f"{ours:.3f}", f"{np.mean([by_column(*p) for p in pairs]):.3f}")
 
 

@@ -82,7 +82,7 @@ def test_kernel_parameters(run, words, function):
 
 def test_standard_output_holds_only_the_sums(run):
     out, err = run("xw.csv --weights w,=v --scale 1.5 --tol 0")
-    assert out.startswith("sum_w,sum__v\n")
+    assert out.startswith("sum_w,sum_=v\n")
     sums = np.loadtxt(io.StringIO(out), delimiter=",", skiprows=1)
     np.testing.assert_allclose(sums, gaussian(X, X, 1.5) @ W, rtol=1e-10, atol=1e-12)
     for words in ("Gaussian(scale=1.5)", "method   exact", "error    0 ", "time "):

@@ -23,8 +23,8 @@ def test_every_digit_is_written(tmp_path, name):
 
 def test_names_are_never_formulas():
     stream = io.StringIO()
-    write_text(stream, np.array([[1.0, -2.0]]), ["=A1", 'b;=2,"\n'])
-    assert stream.getvalue() == "_A1,b_2_\n1.0,-2.0\n"
+    write_text(stream, np.array([[1.0, -2.0, 3.0]]), ["=A1", 'b;=2,"\n', "sepal length (a-b)"])
+    assert stream.getvalue() == '_A1,"b;_2,""\\n",sepal length (a-b)\n1.0,-2.0,3.0\n'
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Writes results whole or not at all, and never over an input."""
 
+import csv
 import gzip
 import io
 import os
@@ -14,11 +15,14 @@ from typing import BinaryIO, TextIO
 import numpy as np
 
 from slicewise._core.errors import InputError
+from slicewise._core.text import visible
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
 
 ENDINGS = (".npy", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 ROWS_AT_ONCE = 10_000
+# A spreadsheet may split the line at another separator, so a cell may start after any of them.
+FORMULA_START = re.compile(r"""(^|[,;|])[\s"']*[-+=@][-+=@\s"']*""")
 
 
 def check_output(path: Path, inputs: Iterable[Path], endings: tuple[str, ...] = ENDINGS) -> None:
@@ -60,8 +64,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_text(stream: TextIO, values: Floats, names: Sequence[str], separator: str = ",") -> None:
     """Write a header and rows, with the digits that read back as the same numbers."""
-    # Letters, digits and _ need no quotes, and no spreadsheet takes them for a formula.
-    stream.write(separator.join(re.sub(r"\W+", "_", name) for name in names) + "\n")
+    header = (FORMULA_START.sub(r"\1_", visible(name)) for name in names)
+    csv.writer(stream, delimiter=separator, lineterminator="\n").writerow(header)
     rows = values.reshape(len(values), -1)
     for block in blocks(len(rows), ROWS_AT_ONCE):
         stream.write("".join(separator.join(map(repr, row)) + "\n" for row in rows[block].tolist()))
