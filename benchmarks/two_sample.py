@@ -34,7 +34,7 @@ def pvalue(x: np.ndarray, y: np.ndarray, **options) -> float:
 
 
 def dense_pvalue(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> float:
-    """MMD-FUSE (Biggs, Schrab and Gretton, 2023), from full kernel matrices and 199 resamples.
+    """A test in the manner of MMD-FUSE, from full kernel matrices and 199 resamples.
 
     It is the soft maximum of the normalised MMDs of ten Gaussian and ten Laplace kernels.
     """
@@ -132,7 +132,7 @@ def thinned_letters(rng: np.random.Generator) -> Pair:
 
 
 def power() -> None:
-    table = Table("Power at 2 × 400 rows, 200 runs", ["change", "slicewise", "dense MMD-FUSE"])
+    table = Table("Power at 2 × 400 rows, 200 runs", ["change", "slicewise", "dense, 20 kernels"])
     for name, draw in [
         ("mean shift of length 0.28, d=10", mean_shift),
         ("one of 50 columns shifts by 0.3", one_column),
@@ -182,6 +182,7 @@ def growth() -> None:
         (1_000_000, 10, None),
         (1_000_000, 20, None),
         (10_000, 784, None),
+        (100, 20_000, None),
         (1_000_000, 10, "gaussian"),
         (1_000_000, 10, "energy"),
     ]:

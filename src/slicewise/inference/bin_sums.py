@@ -180,7 +180,8 @@ def _sliced_sums(
             if wanted - len(rests) > affordable:
                 return None
             progress(done := max(done, len(rests) / max(wanted, len(rests))))
-    return known + total / len(rests)
+    sums: Floats = known + total / len(rests)
+    return sums
 
 
 def bin_sums(

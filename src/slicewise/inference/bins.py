@@ -6,13 +6,13 @@ exact, and a resample costs the same for any number of rows (Domingo-Enrich, Dwi
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError, check_count
 from slicewise._core.inputs import as_points
+from slicewise._core.labels import label_codes
 from slicewise._core.types import Floats, Indices, UserArray
 
 # More bins than this gain almost no power, but unequal samples need more to hold their rows.
@@ -38,22 +38,6 @@ def as_samples(x: UserArray, y: UserArray) -> tuple[Floats, Floats]:
     if y is None:
         raise InputError("y is None, but a test needs two samples")
     return as_points(x, y)[:2]
-
-
-def label_codes(name: str, labels: UserArray, rows: int) -> tuple[NDArray[Any], Indices]:
-    """Return the distinct labels in order, and each row's place among them."""
-    array = np.asarray(labels.cpu() if hasattr(labels, "cpu") else labels)
-    if array.shape != (rows,):
-        raise InputError(
-            f"{name} must have one label for each of the {rows} rows, but has shape {array.shape}"
-        )
-    try:
-        distinct, codes = np.unique(array, return_inverse=True)
-    except TypeError:
-        raise InputError(f"{name} has missing labels, or labels of mixed types") from None
-    if any(label is None or label != label for label in distinct[-1:]):
-        raise InputError(f"{name} has a missing label at row {codes.argmax()} (rows count from 0)")
-    return distinct, codes
 
 
 def runs(length: object, rows: int, sample: str) -> Indices:

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError, check_number
 from slicewise._core.inputs import _column_names, as_points
+from slicewise._core.labels import label_codes
 from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
-from slicewise.inference.bins import MOST_BINS, BinnedSample, into_bins, label_codes, runs
+from slicewise.inference.bins import MOST_BINS, BinnedSample, into_bins, runs
 from slicewise.inference.columns import Columns
 from slicewise.inference.findings import find
 from slicewise.inference.progress import SILENT, Progress
@@ -74,8 +75,8 @@ def benjamini_hochberg(pvalues: Floats) -> Floats:
 class _Trial:
     """One group's resampling, which can go on later.
 
-    The p-value is Besag and Clifford's, in the form that is valid whenever it is read (Fischer,
-    Barry and Ramdas, "Multiple testing with anytime-valid Monte Carlo p-values").
+    The p-value is Besag and Clifford's sequential one. Before that is settled, the largest value
+    at which it can end stands in, so it is valid whenever it is read.
     """
 
     rows: Indices
@@ -102,7 +103,6 @@ class _Trial:
         if splits.every is not None:
             self.pvalue, self.settled = splits.pvalue(self.losses), True
             return
-        # The largest value at which it can still end.
         self.pvalue = LOSSES / (self.drawn + LOSSES - self.losses)
 
 

@@ -11,7 +11,7 @@ from slicewise._core.types import Floats, Indices
 from slicewise.inference.columns import moved_shares
 from slicewise.inference.progress import SILENT, Progress
 from slicewise.inference.scores import BALANCED_LEVEL, Scores
-from slicewise.inference.splits import Splits
+from slicewise.inference.splits import Masks, Splits
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,14 @@ def _resampled(
     order = np.argsort(observed, kind="stable")
     null, as_large = np.empty(splits.count), np.zeros(len(order), np.intp)
 
-    def work(batch: slice) -> tuple[Floats, Indices]:
-        joint, columns = scores.of_columns(splits.masks(batch))
+    def tally(masks: Masks) -> tuple[Floats, Indices]:
+        joint, columns = scores.of_columns(masks)
         rivals = np.maximum(np.maximum.accumulate(columns[:, order], axis=1), joint[:, None])
-        return rivals[:, -1], (rivals >= observed[order] - scores.rounding).sum(axis=0)
+        return rivals[:, -1].copy(), (rivals >= observed[order] - scores.rounding).sum(axis=0)
+
+    def work(batch: slice) -> tuple[Floats, Indices]:
+        largest, counts = zip(*map(tally, scores.in_parts(splits.masks(batch))), strict=True)
+        return np.concatenate(largest), np.sum(counts, axis=0)
 
     def collect(batch: slice, found: tuple[Floats, Indices]) -> None:
         null[batch] = found[0]

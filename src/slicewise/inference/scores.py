@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._core.threads import blocks, map_jobs
-from slicewise._core.types import Floats
+from slicewise._core.types import Floats, Indices
 from slicewise.inference.bins import BinnedSample, pooled_subsample
 from slicewise.inference.columns import Aspect, Columns, cell_features
 from slicewise.inference.progress import SILENT, Progress
@@ -25,7 +25,7 @@ CALIBRATION_SPLITS = 512
 LEAST_SQUARE, LEAST_DEVIATION = 1e-4, 1e-2
 # The joint tests and the columns' tests get about equal shares of this level.
 BALANCED_LEVEL = 0.05
-ENTRIES_AT_ONCE = 2**21
+ENTRIES_AT_ONCE, FEWEST_SPLITS_AT_ONCE = 2**20, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +36,18 @@ class Normalisation:
     deviation: Floats
     skew: Floats
 
+    @staticmethod
+    def power_sums(roots: Floats) -> Floats:
+        squares = roots * roots
+        return np.array([roots.sum(axis=0), squares.sum(axis=0), (squares * roots).sum(axis=0)])
+
     @classmethod
-    def of(cls, roots: Floats) -> "Normalisation":
-        mean, deviation = roots.mean(axis=0), np.maximum(roots.std(axis=0), LEAST_DEVIATION)
-        z = (roots - mean) / deviation
-        return cls(mean, deviation, np.clip((z * z * z).mean(axis=0), 1e-3, 2.0))
+    def of(cls, moments: Floats) -> "Normalisation":
+        """Fit to the means of the first three powers."""
+        mean, second, third = moments
+        deviation = np.sqrt(np.maximum(second - mean**2, LEAST_DEVIATION**2))
+        skew = (third - 3 * mean * second + 2 * mean**3) / deviation**3
+        return cls(mean, deviation, np.clip(skew, 1e-3, 2.0))
 
     def __call__(self, roots: Floats) -> Floats:
         # Wilson and Hilferty's formula takes out the skew that is left.
@@ -60,7 +67,7 @@ class Scores:
     Tests are numbered: the levels, then each aspect of all columns, then the columns' aspects.
     """
 
-    # Kernels are evaluated in float32.
+    # Features are float32.
     rounding = 1e-3
 
     def __init__(self, plan: Plan, x: Summary, y: Summary, rng: np.random.Generator) -> None:
@@ -77,24 +84,19 @@ class Scores:
         coordinates, places = np.nonzero(self._cell_features.any(axis=1))
         order = np.argsort(tests[coordinates, places], kind="stable")
         self._kept = coordinates[order], places[order]
-        of_cells = (counts.transpose(1, 0, 2) @ self._cell_features).transpose(1, 0, 2)
-        of_levels = [
-            np.concatenate([x_sums[:-1], y_sums[:-1]]) @ level.whitening
-            for level, x_sums, y_sums in zip(plan.levels, x.sums, y.sums, strict=True)
-        ]
-        # Each bin's sum of each feature, and the test that each feature belongs to.
-        self.features = np.concatenate([*of_levels, of_cells[:, *self._kept]], axis=1)
+        # The test that each feature belongs to.
         sizes = [len(level.landmarks) for level in plan.levels]
         self._tests = np.append(np.repeat(np.arange(len(sizes)), sizes), tests[self._kept])
         self._used, self._starts = np.unique(self._tests, return_index=True)
+        self.means, self.features = self._features(x, y, counts)
 
         alone = int((self._used >= self._joint).sum())
         self._handicaps = np.full(self._count, np.inf)
         self._handicaps[self._used] = max(0.0, _critical(alone) - _critical(self._joint))
         self._handicaps[: self._joint] = 0.0
         splits = Splits.draw(self.x_bins, self.y_bins, CALIBRATION_SPLITS, rng)
-        roots = map_jobs(lambda batch: self._roots(splits.masks(batch)), splits.batches)
-        self._normalised = Normalisation.of(np.concatenate(roots))
+        sums = map_jobs(lambda batch: self._power_sums(splits.masks(batch)), splits.batches)
+        self._normalised = Normalisation.of(np.sum(sums, axis=0) / splits.count)
 
     @classmethod
     def of(
@@ -111,17 +113,45 @@ class Scores:
         x_summary = plan.summarize(x, progress.stage(0, share))
         return cls(plan, x_summary, plan.summarize(y, progress.stage(share, 1)), rng)
 
+    def _features(self, x: Summary, y: Summary, counts: NDArray[np.int32]) -> tuple[Floats, Floats]:
+        """Return each feature's pooled mean, and its (features, bins) sums less that mean."""
+        means = np.empty(len(self._tests))
+        features = np.empty((len(self._tests), len(self.rows)), np.float32)
+
+        def store(places: Indices, sums: Floats) -> None:
+            means[places] = sums.sum(axis=1) / self.rows.sum()
+            features[places] = sums - means[places, None] * self.rows
+
+        for test, level in enumerate(self.plan.levels):
+            sums = np.concatenate([x.sums[test][:-1], y.sums[test][:-1]])
+            store(np.flatnonzero(self._tests == test), level.whitening.T @ sums.T)
+        (coordinates, places), (dim, _, width) = self._kept, self._cell_features.shape
+        for part in blocks(dim, max(1, ENTRIES_AT_ONCE // (width * len(self.rows)))):
+            sums = self._cell_features[part].mT @ counts[:, part].transpose(1, 2, 0)
+            own = np.flatnonzero((coordinates >= part.start) & (coordinates < part.stop))
+            store(own - len(places), sums[coordinates[own] - part.start, places[own]])
+        return means, features
+
+    def in_parts(self, masks: Masks) -> list[Masks]:
+        """Cut splits into parts that take little memory, even with many thousands of columns."""
+        size = max(FEWEST_SPLITS_AT_ONCE, ENTRIES_AT_ONCE // (len(self._tests) + self._count))
+        return [masks[part] for part in blocks(len(masks), size)]
+
     def _roots(self, masks: Masks) -> Floats:
-        x_rows, total = (masks @ self.rows)[:, None], self.rows.sum()
+        x_rows = (masks @ self.rows)[:, None]
         # The gap between the means, times √(n m / (n + m)).
-        contrasts = (masks - x_rows / total) / np.sqrt(x_rows * (1 - x_rows / total))
+        scales = np.sqrt(x_rows * (1 - x_rows / self.rows.sum())).astype(np.float32)
+        gaps = (masks / scales) @ self.features.T
         squares = np.zeros((len(masks), self._count))
-        for part in blocks(len(masks), max(16, ENTRIES_AT_ONCE // (len(self._tests) + 1))):
-            gaps = contrasts[part] @ self.features
-            squares[part, self._used] = np.add.reduceat(np.square(gaps, out=gaps), self._starts, 1)
+        squares[:, self._used] = np.add.reduceat(np.square(gaps, out=gaps), self._starts, axis=1)
         by_column = squares[:, self._joint :].reshape(len(masks), -1, len(Aspect))
         squares[:, len(self.plan.levels) : self._joint] = by_column.sum(axis=1)
         return np.cbrt(squares + LEAST_SQUARE)
+
+    def _power_sums(self, masks: Masks) -> Floats:
+        parts = [Normalisation.power_sums(self._roots(part)) for part in self.in_parts(masks)]
+        sums: Floats = np.sum(parts, axis=0)
+        return sums
 
     def of_tests(self, masks: Masks) -> Floats:
         """Return (splits, tests) scores, which are at least 0."""
@@ -135,8 +165,7 @@ class Scores:
         return scores[:, : self._joint].max(axis=1), np.max(aspects, axis=0)
 
     def __call__(self, masks: Masks) -> Floats:
-        largest: Floats = self.of_tests(masks).max(axis=1)
-        return largest
+        return np.concatenate([self.of_tests(part).max(axis=1) for part in self.in_parts(masks)])
 
     def telling(self, scores: Floats, least: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Mark the features, and the columns, of the tests that score at least `least`.

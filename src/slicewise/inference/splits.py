@@ -15,7 +15,7 @@ from slicewise._core.types import Floats
 Masks: TypeAlias = NDArray[np.bool_]
 
 BATCH = 256
-MOST_RESAMPLES = 10**8
+MOST_RESAMPLES = 10**7
 
 
 class Statistic(Protocol):
@@ -51,7 +51,7 @@ class Splits:
     y_bins: int
     count: int
     seed: int
-    every: Masks | None
+    every: NDArray[np.int16] | None  # the bins of the smaller side, in each split
 
     @classmethod
     def draw(cls, x_bins: int, y_bins: int, count: int, rng: np.random.Generator) -> "Splits":
@@ -61,9 +61,7 @@ class Splits:
             return cls(x_bins, y_bins, count, seed, None)
         fewer = min(x_bins, y_bins)
         chosen = np.fromiter(itertools.combinations(range(bins), fewer), (np.int16, (fewer,)))
-        masks = np.zeros((total, bins), np.bool_)
-        np.put_along_axis(masks, chosen, True, axis=1)
-        return cls(x_bins, y_bins, total, seed, masks if fewer == x_bins else ~masks)
+        return cls(x_bins, y_bins, total, seed, chosen)
 
     @property
     def observed(self) -> Masks:
@@ -75,7 +73,9 @@ class Splits:
 
     def masks(self, batch: slice) -> Masks:
         if self.every is not None:
-            return self.every[batch]
+            masks = np.zeros((batch.stop - batch.start, self.x_bins + self.y_bins), np.bool_)
+            np.put_along_axis(masks, self.every[batch], True, axis=1)
+            return masks if self.x_bins <= self.y_bins else ~masks
         rng = np.random.default_rng([self.seed, batch.start])
         return random_splits(self.x_bins, self.y_bins, batch.stop - batch.start, rng)
 

@@ -45,10 +45,11 @@ class Witness:
         """Return the witness of the marked features, from the marked bins."""
         in_x = observed_split(scores.x_bins, scores.y_bins)[0]
         x_mean, y_mean = (
-            side @ scores.features / (side @ scores.rows) for side in (in_x & bins, ~in_x & bins)
+            scores.features @ side / (side @ scores.rows) for side in (in_x & bins, ~in_x & bins)
         )
         weights = (x_mean - y_mean) * features
-        return cls(scores.plan, *scores.unwhitened(weights), float(weights @ (x_mean + y_mean)) / 2)
+        offset = float(weights @ (scores.means + (x_mean + y_mean) / 2))
+        return cls(scores.plan, *scores.unwhitened(weights), offset)
 
     def named(self, names: Sequence[Hashable] | None) -> "Witness":
         """Return the witness that matches a data frame's columns to these names."""
