@@ -22,7 +22,7 @@ from slicewise.inference.summary import PLAN_ROWS, Plan, Summary
 # so their noise can cost a little power but never the level.
 CALIBRATION_SPLITS = 512
 # Features have variance 1, so these are free of units. They keep rounding from being scaled up.
-LEAST_SQUARE, LEAST_DEVIATION = 1e-4, 1e-2
+LEAST_SQUARE, LEAST_DEVIATION, MOST_EXPLAINED = 1e-4, 1e-2, 0.995
 # The joint tests and the columns' tests get about equal shares of this level.
 BALANCED_LEVEL = 0.05
 ENTRIES_AT_ONCE, FEWEST_SPLITS_AT_ONCE = 2**20, 32
@@ -89,6 +89,8 @@ class Scores:
         self._tests = np.append(np.repeat(np.arange(len(sizes)), sizes), tests[self._kept])
         self._used, self._starts = np.unique(self._tests, return_index=True)
         self.means, self.features = self._features(x, y, counts)
+        spreads = np.einsum("fb,fb,b->f", self.features, self.features, 1 / self.rows)
+        self._variation = self._by_test(spreads[None]) + LEAST_SQUARE
 
         alone = int((self._used >= self._joint).sum())
         self._handicaps = np.full(self._count, np.inf)
@@ -137,16 +139,23 @@ class Scores:
         size = max(FEWEST_SPLITS_AT_ONCE, ENTRIES_AT_ONCE // (len(self._tests) + self._count))
         return [masks[part] for part in blocks(len(masks), size)]
 
+    def _by_test(self, squares: Floats) -> Floats:
+        """Add up (any, features) squares within each test."""
+        sums = np.zeros((len(squares), self._count))
+        sums[:, self._used] = np.add.reduceat(squares, self._starts, axis=1)
+        by_column = sums[:, self._joint :].reshape(len(squares), -1, len(Aspect))
+        sums[:, len(self.plan.levels) : self._joint] = by_column.sum(axis=1)
+        return sums
+
     def _roots(self, masks: Masks) -> Floats:
         x_rows = (masks @ self.rows)[:, None]
         # The gap between the means, times √(n m / (n + m)).
         scales = np.sqrt(x_rows * (1 - x_rows / self.rows.sum())).astype(np.float32)
         gaps = (masks / scales) @ self.features.T
-        squares = np.zeros((len(masks), self._count))
-        squares[:, self._used] = np.add.reduceat(np.square(gaps, out=gaps), self._starts, axis=1)
-        by_column = squares[:, self._joint :].reshape(len(masks), -1, len(Aspect))
-        squares[:, len(self.plan.levels) : self._joint] = by_column.sum(axis=1)
-        return np.cbrt(squares + LEAST_SQUARE)
+        explained = self._by_test(np.square(gaps, out=gaps)) / self._variation
+        # A large change also spreads the bins, and so the null, which would cap its score. The
+        # likelihood ratio of an analysis of variance has no such cap.
+        return np.cbrt(LEAST_SQUARE - self._variation * np.log1p(-MOST_EXPLAINED * explained))
 
     def _power_sums(self, masks: Masks) -> Floats:
         parts = [Normalisation.power_sums(self._roots(part)) for part in self.in_parts(masks)]
