@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -72,11 +73,9 @@ def _time_cases(title: str, cases: list[tuple]) -> None:
 
 def small() -> None:
     cases = [(numbers, 1000, ".csv", 0.3), (mixed, 1000, ".csv", 0.3), (mixed, 20_000, ".csv", 0.1)]
-    # The first run of an installation also compiles.
-    with tempfile.TemporaryDirectory() as folder:
-        numbers(1000, 0).write_csv(path := Path(folder, "a.csv"))
-        run([path, path])
-    _time_cases("Small files, 20 columns", cases)
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        _time_cases("The first run of an installation", cases[:1])
+        _time_cases("Small files, 20 columns", cases)
 
 
 def large() -> None:

@@ -41,6 +41,7 @@ def values(part):
         (["1.5", " 2", "N/A", "-"], [1.5, 2.0, None, np.nan], {}, "number", [1.5, 2, None, None]),
         (["1", "?!"], [1, -999], {"missing": ["?!", "-999"]}, "number", [1, None]),
         (np.float32([0.1, 3]), [0.1, 3.0], {}, "number", [np.float32(0.1), 3]),
+        (["0.10000000149011612"], [0.1], {}, "number", [np.float32(0.1)]),
         (["TRUE", "no", ""], [True, False, None], {}, "boolean", [1, 0, None]),
         (["Yes", "false"], [1, 0], {}, "boolean", [1, 0]),
         (["13/01/1970", "NA"], [dt.date(1970, 1, 13), None], {}, "date", [12 * DAY, None]),
@@ -121,6 +122,10 @@ def test_left_out_columns_are_named(name, column, reason):
 def test_columns_that_are_kept(name, first, second, choices, kind):
     column = read(first, second, name, **choices).columns[0]
     assert (column.name, column.kind) == (name, kind)
+
+
+def test_whole_numbers_do_not_round_the_other_table():
+    assert values(read([1e6, 1e6], [1e6 + 0.01] * 2).columns[0].parts[1]) == [1e6 + 0.01] * 2
 
 
 def test_near_spellings_are_noted():

@@ -151,10 +151,22 @@ def _presence(part: Cells) -> Labels:
 def _equally_precise(parts: Sequence[Cells]) -> list[Cells]:
     """Round to single precision if one table has no more, so that its 0.1 is the other's 0.1."""
     numbers = [part for part in parts if isinstance(part, Numbers)]
-    if all(part.values.dtype == np.float64 for part in numbers):
+    if not any(_is_single(part) for part in numbers):
         return list(numbers)
     with np.errstate(over="ignore"):
         return [Numbers(p.values.astype(np.float32, copy=False), p.kind) for p in numbers]
+
+
+def _is_single(part: Numbers) -> bool:
+    """Float32 values are often saved as float64, where 0.1 shows as 0.10000000149011612."""
+    if part.values.dtype == np.float32:
+        return True
+    with np.errstate(over="ignore", invalid="ignore"):
+        for values in (part.values[:100], part.values):
+            if not np.array_equal(values.astype(np.float32), values, equal_nan=True):
+                return False
+        # Whole numbers, halves and the like fit float32 without having been rounded to it.
+        return bool((np.modf(part.values * 1024)[0] != 0)[np.isfinite(part.values)].any())
 
 
 def _near_spellings(name: str, parts: Sequence[Labels]) -> list[str]:
