@@ -48,8 +48,6 @@ def norms(gaps: Floats, lengths: Floats | float, p: float) -> Floats:
 
 def gap_slopes(gaps: Floats, lengths: Floats | float, p: float, totals: Floats) -> Floats:
     """Return the derivatives in the gaps of norms that came to `totals`."""
-    if p == 2 and isinstance(lengths, float):
-        return gaps * ratio(np.array(lengths), totals)
     if p == 2:
         slopes = ratio(gaps, totals)
     elif p == 1:

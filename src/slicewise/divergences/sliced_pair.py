@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from slicewise._backends.cpu.sorting import unsort
+from slicewise._backends.cpu.sorting import match_ranks, unsort
 from slicewise._core.errors import InputError
 from slicewise._core.threads import map_jobs, run_jobs
 from slicewise._core.types import Floats
@@ -22,6 +22,7 @@ from slicewise.divergences.projector import (
     sorted_lines,
 )
 from slicewise.divergences.samples import Samples
+from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.slices.families import SliceFamily
 
 
@@ -87,6 +88,9 @@ class SlicedPair:
         self.projector = Projector.of(family, (kept.x, kept.y), may_shift=metric.invariant)
         # Rounding need not cancel between equal samples, and the root would magnify what is left.
         self.identical = _equal(kept.x, kept.y) and _equal(kept.x_weights, kept.y_weights)
+        # The usual loss in training has a loop of its own, since small steps are mostly overhead.
+        even = samples.x_weights is samples.y_weights is None and len(samples.x) == len(samples.y)
+        self._matches_ranks = even and type(metric) is Wasserstein and metric.p == 2
 
     def projections(self, parameters: Floats) -> Iterator[tuple[slice, list[Floats]]]:
         """Yield runs of slices with both samples' values, in buffers that the next run reuses."""
@@ -123,6 +127,11 @@ class SlicedPair:
         It stands for x's and y's values and then their weights, and may hold `values` itself.
         """
 
+        def match(job: slice) -> Floats:
+            own_outs = [None if out is None else out[job] for out in outs[:2]]
+            found = match_ranks(values[0][job], values[1][job], own_outs)
+            return _checked(self.metric, found, len(found))
+
         def measure(job: slice) -> Floats:
             (first, x_order), (second, y_order) = map(
                 lines_with_order, (side[job] for side in values), self.weights
@@ -136,7 +145,8 @@ class SlicedPair:
                     unsort(slopes[place], (x_order, y_order)[place % 2], out[job])
             return _checked(self.metric, found.distances, len(first.values))
 
-        return np.concatenate(map_jobs(measure, line_jobs(len(values[0]), self._size)))
+        work = match if self._matches_ranks and outs[-1] is None else measure
+        return np.concatenate(map_jobs(work, line_jobs(len(values[0]), self._size)))
 
     def slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the distance on each slice, and its gradient in that slice's parameters."""

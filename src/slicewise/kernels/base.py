@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slicewise._core.errors import InputError, check_count, check_number
+from slicewise._core.inputs import as_number, framework_name
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
 from slicewise.kernels.formula import Formula
@@ -184,9 +185,17 @@ class ScaledKernel(Kernel):
 
     scale: float | None
 
+    _scale_limits = SCALE_LIMITS
+
     def __post_init__(self) -> None:
         if self.scale is not None:
-            object.__setattr__(self, "scale", check_between("scale", self.scale, *SCALE_LIMITS))
+            object.__setattr__(self, "scale", self._checked_scale(self.scale))
+
+    def _checked_scale(self, scale: float) -> float:
+        """Leave a tensor as it is: it may be traced, and its value is checked where it is used."""
+        if framework_name(scale) is not None:
+            return scale
+        return check_between("scale", scale, *self._scale_limits)
 
     @property
     def needs_scale(self) -> bool:
@@ -198,14 +207,16 @@ class ScaledKernel(Kernel):
 
     def with_scale(self, scale: float) -> Self:
         scaled = copy(self)
-        object.__setattr__(scaled, "scale", check_between("scale", scale, *SCALE_LIMITS))
+        object.__setattr__(scaled, "scale", self._checked_scale(scale))
         return scaled
 
     @property
     def _unit(self) -> float:
         if self.scale is None:
             raise InputError(f"{self} has no scale yet: give it one, or call with_scale(scale)")
-        return self.scale
+        if isinstance(self.scale, float):
+            return self.scale
+        return self._checked_scale(as_number("scale", self.scale))
 
 
 def check_between(name: str, value: object, least: float, most: float) -> float:

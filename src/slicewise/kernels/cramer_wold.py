@@ -11,15 +11,13 @@ import numpy as np
 from slicewise._core.errors import InputError, check_count
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
-from slicewise.kernels.base import ScaledKernel, check_between
+from slicewise.kernels.base import ScaledKernel
 from slicewise.kernels.formula import Formula, Shape
 from slicewise.kernels.gaussian import Gaussian
 from slicewise.kernels.smoothers import half_normal_distance, normal_density, normal_mass
 from slicewise.kernels.spectrum import Spectrum
 from slicewise.kernels.tables import LogTable, Pieces
 
-# The slope of the Cramér–Wold kernel holds 1/scale³, which must be a float.
-SCALE_LIMITS = (1e-100, 1e100)
 PEAK = 1 / math.sqrt(2 * math.pi)
 
 
@@ -31,17 +29,12 @@ class _GaussianSliceKernel(ScaledKernel):
     dim: int | None = field(default=None, init=False)
 
     smooth = True
-
-    def __post_init__(self) -> None:
-        if self.scale is not None:
-            object.__setattr__(self, "scale", check_between("scale", self.scale, *SCALE_LIMITS))
+    # The slope of the Cramér–Wold kernel holds 1/scale³, which must be a float.
+    _scale_limits = (1e-100, 1e100)
 
     @property
     def length(self) -> float:
         return self._unit * math.sqrt(self._dim)
-
-    def with_scale(self, scale: float) -> Self:
-        return super().with_scale(check_between("scale", scale, *SCALE_LIMITS))
 
     def in_dimension(self, dim: int) -> Self:
         placed = copy(self)

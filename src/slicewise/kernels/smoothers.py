@@ -172,7 +172,7 @@ def as_smoother(value: SmootherLike) -> Smoother:
     if isinstance(value, Smoother):
         return value
     if isinstance(value, Gaussian) and value.scale is not None:
-        return NormalSmoother(value.scale)
+        return NormalSmoother(value.length)
     if isinstance(value, Real):
         return NormalSmoother(cast(float, value))
     raise InputError(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
+from numbers import Number
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -229,6 +230,6 @@ def as_family(value: SlicesLike) -> SliceFamily:
         raise InputError(f"slices is the class {value.__name__}: pass {value.__name__}(...)")
     if callable(value):
         return CustomSlices(function=value)
-    if value is None or np.isscalar(value):
+    if value is None or isinstance(value, Number | str):
         return Linear(check_count("slices", value))
     return Linear(directions=value)

@@ -5,6 +5,7 @@ passes order the values by a key of a few more bits than their number needs, and
 the few that share a key. Lines on which too many do are left to NumPy.
 """
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -155,3 +156,36 @@ def sort_values(values: Floats) -> Floats:
 def unsort(ordered: Floats, order: Order, out: Floats) -> None:
     """Put each entry back where `order` says that it came from."""
     _scatter(np.ascontiguousarray(ordered), order, out)
+
+
+@compiled
+def _match(first: Any, second: Any, distances: Any) -> None:
+    (values, order, out), (others, other_order, other_out) = first, second
+    count = values.shape[1]
+    for line in range(len(values)):
+        # Four sums keep the adder busy.
+        a = b = c = d = 0.0
+        for i in range(count):
+            values[line, i] -= others[line, i]
+        for i in range(count):
+            a, b, c, d = b, c, d, a + values[line, i] * values[line, i]
+        distances[line] = distance = np.sqrt((a + b + c + d) / count)
+        factor = 1 / (count * distance) if distance > 0 else 0.0
+        for i in range(count if len(out) else 0):
+            out[line, order[line, i]] = factor * values[line, i]
+        for i in range(count if len(other_out) else 0):
+            other_out[line, other_order[line, i]] = -factor * values[line, i]
+
+
+def match_ranks(first: Floats, second: Floats, outs: Sequence[Floats | None]) -> Floats:
+    """Return the root mean square gap between values of equal rank, on each line.
+
+    Its derivatives in either side's values go to `outs`, where that has an array.
+    """
+    distances = np.empty(len(first))
+    own, other = (
+        (*sort_with_order(values), values[:0] if out is None else out)
+        for values, out in zip((first, second), outs, strict=True)
+    )
+    _match(own, other, distances)
+    return distances
