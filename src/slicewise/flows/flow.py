@@ -92,11 +92,12 @@ def flow(
         stepper, constants = _stepper(divergence, scheme, scales, steps, generator)
     limits = Limits(scales.finest or 1.0, scales.extent)
     result = Run(stepper, controls, limits, export).from_start(start)
+    result = replace(result, target=scales.samples.y)
     if not isinstance(stepper, EulerStepper) or constants is None:
         return result
     if result.retreats:
         warnings.warn(
-            f"the Euler step was too long for this divergence, and was halved {result.retreats} times",
+            f"the Euler step was too long, and was halved {result.retreats} times",
             RuntimeWarning,
             stacklevel=2,
         )
@@ -143,11 +144,7 @@ def _stepper(
         return Transport(scales, steps, rng), None
     divergence, scheme = divergence or Sliced(), scheme or Momentum()
     if isinstance(scheme, Momentum):
-        drift = _drift(divergence, scales, rng, anneal=scheme.anneal)
-        first = scheme.step or FIRST_MOVE * scales.gap
-        last = min(first, LAST_MOVE * scales.spacing)
-        lengths = lambda _, sharpness: between(first, last, sharpness)  # noqa: E731
-        return MomentumStepper(drift, lengths, scheme.momentum, steps, rng), None
+        return _with_momentum(divergence, scheme, scales, steps, rng), None
     if scheme.slices == "fixed":
         divergence = _with_fixed_slices(divergence, scales.samples, rng)
     drift = _drift(divergence, scales, rng, anneal=False)
@@ -162,6 +159,23 @@ def _stepper(
             )
         scheme = replace(scheme, step=constants.safe_step)
     return EulerStepper(drift, scheme.step_at, scheme.noise_at, steps, rng), constants
+
+
+def _with_momentum(
+    divergence: Divergence, scheme: Momentum, scales: Scales, steps: int, rng: np.random.Generator
+) -> Stepper:
+    # Particles that flow in from afar scatter, and few kernels gather them again.
+    near, jump = None if scheme.step else scales.brought_near(), None
+    if near is not None:
+        jump, scales = near - scales.samples.x, Scales(replace(scales.samples, x=near))
+    drift = _drift(divergence, scales, rng, anneal=scheme.anneal)
+    first = scheme.step or FIRST_MOVE * scales.gap
+    last = min(first, LAST_MOVE * scales.spacing)
+
+    def lengths(x: Floats, sharpness: float) -> float:
+        return between(first, last, sharpness)
+
+    return MomentumStepper(drift, lengths, scheme.momentum, steps, rng, jump=jump)
 
 
 def _drift(

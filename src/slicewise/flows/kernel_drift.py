@@ -19,8 +19,8 @@ from slicewise.sums.methods import Auto, Exact, as_method
 LOSS_TOLERANCE = 0.05
 # A target this many times larger than the particles is worth summing against itself only once.
 LARGE_TARGET = 2
-# An annealed kernel starts at this share of the gap, and ends at this share of the spacing.
-WIDEST, NARROWEST = 1.0, 0.5
+# An annealed kernel starts at this many gaps, and ends at this share of the spacing.
+WIDEST, NARROWEST = 3.0, 0.5
 
 
 class KernelDrift(Drift):
@@ -35,9 +35,10 @@ class KernelDrift(Drift):
         self._origin = np.median(scales.rows[1], axis=0) if self._dtype == np.float32 else 0.0
         self._pooled = self._local(np.concatenate([samples.x, samples.y]))
         kernel = mmd.kernel_for(self._pooled, rng)
-        assert isinstance(kernel, Kernel) and isinstance(mmd.kernel, Kernel)
+        assert isinstance(kernel, Kernel)
+        free = isinstance(mmd.kernel, Kernel) and mmd.kernel.needs_scale
         self._kernel, self._rng = kernel, rng
-        self._lengths = _lengths(kernel, scales, mmd.kernel.needs_scale) if anneal else None
+        self._lengths = _lengths(kernel, scales, free) if anneal else None
         self._method, self._tol = as_method(mmd.method).for_loop(), gradient_tolerance(mmd.tol)
         self.divergence = replace(mmd, kernel=kernel)
         self._loss = _Loss(self.divergence, samples, rng)
@@ -48,11 +49,14 @@ class KernelDrift(Drift):
 
     def read(self, x: Floats, sharpness: float = 1.0) -> Reading:
         kernel = self._kernel
-        if self._lengths is not None:
-            assert isinstance(kernel, ScaledKernel) and kernel.scale is not None
-            length = between(*self._lengths, sharpness)
-            kernel = kernel.with_scale(kernel.scale * length / kernel.length)
-        return self._read(x, x, kernel)
+        if self._lengths is None:
+            return self._read(x, x, kernel)
+        assert isinstance(kernel, ScaledKernel)
+        length = between(*self._lengths, sharpness)
+        kernel = kernel.with_scale((kernel.scale or 0.0) * length / kernel.length)
+        found = self._read(x, x, kernel)
+        # Every width then pulls equally hard.
+        return Reading(found.loss, found.velocity / -kernel.radial_derivative(length))
 
     def read_at(self, x: Floats, places: Floats) -> Reading:
         return self._read(x, places, self._kernel)

@@ -60,7 +60,7 @@ class Controls:
 class Limits:
     """Lengths to compare a move's root mean square with.
 
-    `fine` is what `move_tol` is a share of. A move beyond `wide` must not raise the loss above the first.
+    `move_tol` is a share of `fine`. A move beyond `wide` must not raise the loss above the first.
     """
 
     fine: float

@@ -27,6 +27,7 @@ class FlowResult:
         stop: Why the run ended: "steps", "settled" (by `move_tol`), "plateau" (by `patience`),
             "callback", "interrupted" (by Ctrl-C) or "diverged" (no shorter step helped).
         retreats: How often a step blew up, and was taken again at half its length.
+        target: The target as a matrix, with its columns in the particles' order. None for SVGD.
         constants: For `Euler`, the constants of the convergence theorem.
         noise_margins: For `Euler` with noise, E‖v(X + βU)‖² / (4λ²β²ζ²) at each step, if λ is
             known. The theorem's bound needs every one of them to be at least 1.
@@ -38,6 +39,7 @@ class FlowResult:
     trajectory_steps: Indices = field(repr=False)
     stop: str
     retreats: int = 0
+    target: Floats | None = field(default=None, repr=False)
     constants: FlowConstants | None = field(default=None, repr=False)
     noise_margins: Floats | None = field(default=None, repr=False)
 

@@ -16,6 +16,8 @@ from slicewise.sums.geometry import spread_rows
 # Lengths need only be right to within a few tenths.
 ROWS, PROBES, LINES = 1024, 64, 8
 LEVELS = np.linspace(0.05, 0.95, 19)
+# Particles are far off once they are this many of the target's radii from its middle.
+FAR = 4
 
 
 def some_rows(points: Floats, most: int = ROWS) -> Floats:
@@ -87,3 +89,14 @@ class Scales:
             return max(sliced, float(np.median(nearest))) or float(nearest.max())
         # The same rows with other weights may have to cross the whole sample.
         return max(sliced, positive_median(np.linalg.norm(x - np.median(y, axis=0), axis=1)))
+
+    def brought_near(self) -> Floats | None:
+        """Return far-off particles shifted onto the target, and shrunk to its spread."""
+        x_middle, y_middle = (np.median(rows, axis=0) for rows in self.rows)
+        away, radius = (np.linalg.norm(rows - y_middle, axis=1) for rows in self.rows)
+        if np.median(away) <= FAR * radius.max():
+            return None
+        own = column_spreads(self.samples.x)
+        shares = np.divide(self.columns, own, out=np.ones(len(own)), where=own > self.columns)
+        near: Floats = y_middle + (self.samples.x - x_middle) * shares
+        return near

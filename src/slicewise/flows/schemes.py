@@ -72,10 +72,12 @@ class Momentum:
     speeds up.
 
     Args:
-        step: The length of the first move, in the units of the data. None takes it from the data.
+        step: The length of the first move, in the units of the data. None takes it from the data,
+            and first shifts particles that are far off onto the target.
         momentum: The share of the mean velocity that each step keeps, from 0 up to below 1.
         anneal: Whether a narrow kernel or smoother starts as wide as the gap between the samples
             and shrinks to its own scale. One without a scale ends at the neighbours' distance.
+            `svgd` does not anneal.
 
     Example:
         >>> Momentum(momentum=0.5)

@@ -23,8 +23,8 @@ from slicewise.kernels.smoothers import as_smoother
 
 # The most values of the sorted target that are kept: 128 MB.
 KEPT_VALUES = 2**24
-# An annealed smoother starts at this share of the gap between the samples on a slice.
-WIDEST = 0.7
+# An annealed smoother starts at this many gaps between the samples on a slice.
+WIDEST = 2.0
 
 
 def kernel_metric(sliced: Sliced) -> L2 | Cramer | None:
@@ -84,7 +84,8 @@ class SlicedDrift(Drift):
         smoother = as_smoother(metric.smoother)
         wider = replace(metric, smoother=replace(smoother, scale=widening * smoother.scale))  # type: ignore[type-var]
         found = descent(self._gradients(wider, samples, parameters), samples, squared=False)
-        return Reading(self._loss(samples, parameters), found.velocity)
+        # Every width then pulls equally hard.
+        return Reading(self._loss(samples, parameters), widening**2 * found.velocity)
 
     def read_at(self, x: Floats, places: Floats) -> Reading:
         if (metric := kernel_metric(self._sliced)) is None:

@@ -1,4 +1,4 @@
-"""The rules that turn velocities into moves. They use the array API alone."""
+"""The rules that turn velocities into moves. They work in any array library."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,19 +11,23 @@ from array_api_compat import array_namespace, device
 from slicewise._core.types import Floats
 from slicewise.flows.drift import Drift, Reading
 
-# The length of a move: one number, or one for each column. It gets the particles and the sharpness.
+# The length of a move: one number, or one a coordinate. It gets the particles and the sharpness.
 Lengths: TypeAlias = Callable[[Floats, float], Any]
 
 # Over this last share of the steps the moves shrink to nothing, which lets their noise die out.
 COOLING_SHARE = 0.25
 # Speeds are remembered for about 1 / (1 − this) steps.
-SPEED_MEMORY = 0.9
+SPEED_MEMORY = 0.7
 # A particle under this share of the typical speed is not brought up to the full length of a move.
 SLOWEST = 0.1
 # While a particle's velocity stays this parallel to its heading, its moves grow by this factor.
 STEADY_COSINE, GROWTH = 0.95, 1.2
+# One whose velocity turns further from its heading than this loses half of its momentum.
+TURNED_COSINE = -0.5
 # The first move is blurred by this share, since a kernel never parts particles that coincide.
 JITTER = 0.01
+# Its multiples spread evenly over the unit interval.
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def cooling(step: int, steps: int) -> float:
@@ -87,20 +91,30 @@ class EulerStepper(Stepper):
 
 
 class MomentumStepper(Stepper):
-    """Moves each particle along its mean velocity, divided by its own recent speed.
+    """Averages each particle's velocities, each divided by its recent speed.
 
     So the size of the gradient does not matter, and the length of a move comes from the data.
+    With `rigid`, the particles speed up only together. A `jump` takes the place of the first move.
     """
 
     def __init__(
-        self, drift: Drift, lengths: Lengths, momentum: float, steps: int, rng: np.random.Generator
+        self,
+        drift: Drift,
+        lengths: Lengths,
+        momentum: float,
+        steps: int,
+        rng: np.random.Generator,
+        *,
+        rigid: bool = False,
+        jump: Floats | None = None,
     ) -> None:
         self._drift, self._lengths, self._momentum = drift, lengths, momentum
-        self._steps, self._rng, self._shrink = steps, rng, 1.0
+        self._steps, self._rng, self._rigid, self._jump = steps, rng, rigid, jump
+        self._shrink = 1.0
         self._forget()
 
     def _forget(self) -> None:
-        self._heading: Any = 0.0
+        self._heading: Any = None
         self._square: Any = 0.0
         self._gain: Any = 1.0
         self._count = 0
@@ -109,35 +123,63 @@ class MomentumStepper(Stepper):
         return min(1.0, step / max(1.0, (1 - COOLING_SHARE) * self._steps))
 
     def read(self, x: Floats, step: int) -> Reading:
-        return self._drift.read(x, self._sharpness(step))
+        sharpness = self._sharpness(step)
+        # Wider kernels keep coming back, and momentum blends them in. A narrow one alone would
+        # strand the particles that it cannot see.
+        return self._drift.read(x, sharpness * (step * GOLDEN % 1) if sharpness < 1 else 1.0)
 
     def move(self, x: Floats, reading: Reading, step: int) -> Floats:
-        xp, length = array_namespace(x), self._lengths(x, self._sharpness(step))
-        velocity = reading.velocity if isinstance(length, float) else reading.velocity / length
-        square = xp.vecdot(velocity, velocity)
-        cooled = cooling(step, self._steps)
-        if self._count:
-            self._adapt(xp, velocity, square, grow=cooled == 1)
+        length = self._lengths(x, self._sharpness(step))
+        if step == 0 and self._jump is not None:
+            move = self._shrink * self._jump
+            length = self._lengths(x + move, 0.0)
+        else:
+            velocity = reading.velocity if isinstance(length, float) else reading.velocity / length
+            move = self._steered(velocity, cooling(step, self._steps))
+            move *= length
+        if step == 0:
+            jitter = self._shrink * JITTER / math.sqrt(x.shape[1])
+            move += jitter * length * normal_like(x, self._rng)
+        self._shrink = min(1.0, GROWTH * self._shrink)
+        return move
+
+    def _steered(self, velocity: Floats, cooled: float) -> Floats:
+        """Return the move, in units of its length."""
+        xp, square = array_namespace(velocity), _dots(velocity, velocity)
         self._count += 1
-        self._heading = self._momentum * self._heading + (1 - self._momentum) * velocity
         self._square = SPEED_MEMORY * self._square + (1 - SPEED_MEMORY) * square
         speed = xp.sqrt(self._square / (1 - SPEED_MEMORY**self._count))
-        speed = speed + (SLOWEST * float(xp.mean(speed)) or math.inf)
+        speed += SLOWEST * float(xp.mean(speed)) or math.inf
+        if self._heading is None:
+            self._heading = xp.zeros_like(velocity)
+        cosines = _cosines(velocity, self._heading)
+        steady = _cosines(_mean(velocity), _mean(self._heading)) if self._rigid else cosines
+        factors = xp.where(steady > STEADY_COSINE, GROWTH if cooled == 1 else 1.0, 1 / GROWTH)
+        self._gain = xp.clip(self._gain * xp.where(steady < 0, 0.5, factors), 1.0, None)
+        self._heading *= xp.where(cosines < TURNED_COSINE, self._momentum / 2, self._momentum)
+        self._heading += velocity * ((1 - self._momentum) / speed)
         share = self._shrink * cooled / (1 - self._momentum**self._count)
-        move = self._heading * (share * self._gain / speed)[:, None]
-        if step == 0:
-            move += self._shrink * JITTER / math.sqrt(x.shape[1]) * normal_like(x, self._rng)
-        self._shrink = min(1.0, GROWTH * self._shrink)
-        result: Floats = move * length
-        return result
-
-    def _adapt(self, xp: Any, velocity: Floats, square: Floats, *, grow: bool) -> None:
-        """Speed up the particles that still have far to go, and slow down those that turned."""
-        along = xp.vecdot(velocity, self._heading)
-        level = xp.sqrt(square) * xp.sqrt(xp.vecdot(self._heading, self._heading))
-        faster = xp.where(along > STEADY_COSINE * level, GROWTH if grow else 1.0, 1 / GROWTH)
-        self._gain = xp.clip(self._gain * xp.where(along < 0, 0.5, faster), 1.0, None)
+        move: Floats = self._heading * (share if self._rigid else share * self._gain)
+        if self._rigid:
+            move += (self._gain - 1) * _mean(move)
+        return move
 
     def retreat(self) -> None:
         self._shrink /= 2 * GROWTH
         self._forget()
+
+
+def _mean(rows: Floats) -> Any:
+    xp = array_namespace(rows)
+    # A product is several times faster than a mean down narrow columns.
+    return xp.full((1, len(rows)), 1 / len(rows), dtype=rows.dtype, device=device(rows)) @ rows
+
+
+def _dots(first: Floats, second: Floats) -> Any:
+    return array_namespace(first).einsum("nd,nd->n", first, second)[:, None]
+
+
+def _cosines(first: Floats, second: Floats) -> Any:
+    xp = array_namespace(first)
+    sizes = xp.sqrt(_dots(first, first)) * xp.sqrt(_dots(second, second))
+    return _dots(first, second) / xp.where(sizes > 0, sizes, 1.0)

@@ -14,10 +14,13 @@ from slicewise.flows.loop import Callback, Controls, Limits, Run, Snapshots
 from slicewise.flows.result import FlowResult
 from slicewise.flows.scales import some_rows
 from slicewise.flows.schemes import Euler, Momentum, check_scheme
+from slicewise.flows.stein import SteinSums
+from slicewise.flows.stein_start import jump_to_fit, local_widths
 from slicewise.flows.stepping import EulerStepper, MomentumStepper, Stepper, typical_length
 from slicewise.kernels import Kernel, as_kernel
+from slicewise.kernels.base import ScaledKernel
 from slicewise.slices.rules import as_generator
-from slicewise.sums.entry import check_tolerance, checked_sums
+from slicewise.sums.entry import check_tolerance
 from slicewise.sums.methods import Method, as_method
 from slicewise.sums.problem import with_default_scale
 
@@ -27,8 +30,9 @@ Score: TypeAlias = Callable[[UserArray], UserArray]
 FIRST_MOVE, LAST_MOVE = 0.3, 0.02
 # The rows from which each step takes its spreads and its bandwidth.
 SCALE_ROWS = 256
-# The search for a density's width makes this many tries, each changing it by at most this factor.
-WIDTH_TRIES, WIDTH_FACTOR = 16, 30.0
+# The bandwidth's share of the median distance is this to the power 1/d, within a bound. A wider
+# kernel drags particles out of their own mode, and a narrower one shrinks the variance.
+NEIGHBOURS, NARROWEST = 0.2, 0.45
 # From this tolerance up, whitened points are summed in float32.
 ROUGH = 1e-3
 # A move of this many first spreads shows a score that no density has.
@@ -60,8 +64,9 @@ def svgd(
         x: The particles, (N, d). They are left untouched.
         score: Maps all particles, in the library, type and shape of `x`, to ∇ log p at each.
         steps: The most steps.
-        kernel: A positive definite kernel. Without a scale it takes the particles' median distance
-            at every step, and `Momentum` then measures each column in its own deviation.
+        kernel: A positive definite kernel. Without a scale it takes one from the particles'
+            median distance at every step, and `Momentum` then measures each column in its own
+            deviation.
         scheme: `Momentum()`, the default, or `Euler(step)` for plain steps.
         tol: The relative error of the kernel sums.
         method: "auto", or one of `slicewise.methods`.
@@ -87,7 +92,7 @@ def svgd(
         _CheckedScore(score, export),
         start,
         _checked_kernel(kernel),
-        (check_tolerance(tol), as_method(method).for_loop(), generator),
+        SteinSums(check_tolerance(tol), as_method(method), generator),
         whiten=isinstance(scheme, Momentum),
     )
     stepper = _stepper(drift, scheme, start, steps, generator)
@@ -133,22 +138,31 @@ class _SteinDrift(Drift):
         score: _CheckedScore,
         start: Floats,
         kernel: Kernel,
-        summing: tuple[float, Method, np.random.Generator],
+        sums: SteinSums,
         *,
         whiten: bool,
     ) -> None:
-        self._score, self._kernel, self._summing = score, kernel, summing
+        self._score, self._kernel, self._sums = score, kernel, sums
         self._whiten = whiten and kernel.needs_scale
         scores = score(start)
         _magnitude("the score of x", scores)
         ranges = np.ptp(some_rows(start, SCALE_ROWS), axis=0)
-        self._widths = ranges if ranges.all() else _widths(score, start, scores)
+        self._widths = ranges if ranges.all() else local_widths(score, start, scores)
 
     def spreads(self, x: Floats) -> Floats:
         """Return each column's deviation, or the density's own width where that is 0."""
         rows = some_rows(x, SCALE_ROWS)
         deviations = (rows - rows[0]).std(axis=0)
         return np.where(deviations > 0, deviations, self._widths)
+
+    def jump(self, start: Floats, rng: np.random.Generator) -> Floats | None:
+        """Return a first move that brings far-off particles to the density, if one is known."""
+        # Particles that coincide show no slope of the score until they are parted.
+        same = (start == start[0]).all(axis=0)
+        parting = same * self._widths * rng.standard_normal(start.shape) if same.any() else 0.0
+        scores = self._score(start + parting)
+        found = jump_to_fit(start + parting, scores) if np.isfinite(scores).all() else None
+        return None if found is None else found + parting
 
     def read(self, x: Floats, sharpness: float = 1.0) -> Reading:
         scores = self._score(x)
@@ -157,28 +171,13 @@ class _SteinDrift(Drift):
         units = self.spreads(x) if self._whiten else 1.0
         points = (x - x[0]) / units
         kernel = with_default_scale(self._kernel, [some_rows(points, SCALE_ROWS)])
-        tol = self._summing[0]
-        if self._whiten and tol >= ROUGH:
-            points = points.astype(np.float32)
-        masses = np.full((len(x), 1), 1 / len(x))
-        pull, _ = checked_sums(points, points, scores * units * masses, kernel, *self._summing)
-        push, _ = checked_sums(points, points, masses, kernel, *self._summing, gradient=True)
-        velocity = pull - push[:, 0]
+        if self._whiten:
+            assert isinstance(kernel, ScaledKernel)
+            share = max(NARROWEST, NEIGHBOURS ** (1 / x.shape[1]))
+            kernel = kernel.with_scale(share * (kernel.scale or 0.0))
+            points = points.astype(np.float32) if self._sums.tol >= ROUGH else points
+        velocity = self._sums(points, scores * units, kernel)
         return Reading(typical_length(velocity), velocity * units)
-
-
-def _widths(score: _CheckedScore, x: Floats, scores: Floats) -> Floats:
-    """Return for each column the δ at which δ · |score(x + δ) − score(x)| is about 1."""
-    widths = np.where(x[0] == 0, 1.0, np.abs(x[0]))
-    # Unequal shares keep the columns' effects from cancelling.
-    shares = np.where(scores[0] < 0, -1, 1) * np.linspace(1, 0.5, x.shape[1])
-    for _ in range(WIDTH_TRIES):
-        changes = np.abs(score(x + widths * shares)[0] - scores[0])
-        ratios = np.sqrt(np.where(np.isfinite(changes), widths * changes, np.inf))
-        if ((ratios > 0.5) & (ratios < 2)).all():
-            break
-        widths = widths / ratios.clip(1 / WIDTH_FACTOR, WIDTH_FACTOR)
-    return widths
 
 
 def _stepper(
@@ -197,6 +196,11 @@ def _stepper(
     last = min(first, LAST_MOVE * root)
 
     def lengths(x: Floats, sharpness: float) -> Floats:
-        return between(first, last, sharpness) * drift.spreads(x)
+        # A straggler comes back by a share of its own distance.
+        away = np.abs(x - some_rows(x, SCALE_ROWS).mean(axis=0))
+        reach = np.maximum(away, drift.spreads(x), out=away)
+        reach *= between(first, last, sharpness)
+        return reach
 
-    return MomentumStepper(drift, lengths, scheme.momentum, steps, rng)
+    jump = None if scheme.step else drift.jump(start, rng)
+    return MomentumStepper(drift, lengths, scheme.momentum, steps, rng, rigid=True, jump=jump)

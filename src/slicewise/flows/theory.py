@@ -94,11 +94,10 @@ def flow_constants(
         if isinstance(divergence, Sliced) and (metric := kernel_metric(divergence)):
             return _of_slices(metric, divergence._family, dim, radius)
     failures = ("The theorem is about biased squared MMDs, and this divergence is not one.",)
-    if isinstance(divergence, Sliced) and type(divergence._family) is Linear:
-        # Squared W₂ is a least of quadratics, each with this curvature.
-        if divergence.metric == Wasserstein(2) and divergence._order == 2:
-            bounds = _slice_bounds(divergence._family, dim, radius)
-            assert isinstance(bounds, _SliceBounds)
+    if isinstance(divergence, Sliced) and divergence.metric == Wasserstein(divergence._order):
+        bounds = _slice_bounds(divergence._family, dim, radius)
+        if divergence._order == 2 and isinstance(bounds, _SliceBounds) and not bounds.bend:
+            # On linear slices squared W₂ is a least of quadratics, each with this curvature.
             return _constants(bounds.mean_square, math.inf, failures)
     return FlowConstants(failures=failures)
 
@@ -185,7 +184,9 @@ def _slice_bounds(family: SliceFamily, dim: int, radius: float) -> _SliceBounds 
     if type(family) is Circular:
         shortest = 1.0 if rows is None else float(np.linalg.norm(rows, axis=1).min())
         if family.radius is None or shortest * family.radius <= radius:
-            return "Condition 2 fails: a circular slice has a kink, unless its radius exceeds the ball's."
+            return (
+                "Condition 2 fails: circular slices have a kink, unless a ball keeps clear of it."
+            )
         bend = 1 / (shortest * family.radius - radius)
         return _SliceBounds(longest * family.radius + radius, 1.0, bend, 1.0)
     return f"Condition 2 is unchecked: no bounds are known for {type(family).__name__}."

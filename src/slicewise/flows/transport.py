@@ -21,12 +21,10 @@ from slicewise.divergences.projector import (
 from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.flows.drift import Reading
 from slicewise.flows.scales import Scales
-from slicewise.flows.stepping import Stepper, cooling
+from slicewise.flows.stepping import GOLDEN, Stepper, cooling
 
 OVERSHOOT = 1.5
 MOST_LINES = 32
-# In the plane, turning by this angle keeps every run of frames evenly spread.
-GOLDEN_TURN = math.pi / 2 * (math.sqrt(5) - 1) / 2
 # Slices would drown a column in the noise of wider ones, so none stays narrower than this share.
 NARROWEST_COLUMN = 0.25
 # A larger target is sampled afresh at each step: this many rows a particle, or in all.
@@ -97,7 +95,7 @@ class Transport(Stepper):
 
     def _frame(self, points: Floats, target: Floats, step: int) -> Floats:
         if self._dim == 2:
-            angle = self._angle + step * GOLDEN_TURN
+            angle = self._angle + step * GOLDEN * math.pi / 2
             cosine, sine = math.cos(angle), math.sin(angle)
             return np.array([[cosine, sine], [-sine, cosine]])
         # In high dimension random lines see almost nothing. Those from particles to targets do.
