@@ -1,0 +1,163 @@
+"""Exact kernel matrices and sums, for this library's kernels and for scikit-learn's."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
+
+from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.errors import InputError, check_choice, check_number
+from slicewise._core.inputs import FLOAT32_RANGE
+from slicewise._core.threads import blocks, map_jobs
+from slicewise._core.types import Floats
+from slicewise.kernels import KERNELS, Gaussian, Kernel, NonRadialKernel, as_kernel
+from slicewise.kernels.formula import Shape
+from slicewise.sums.entry import fixed_kernel
+from slicewise.sums.exact import ExactSums
+from slicewise.sums.nonradial import OwnSums
+from slicewise.sums.problem import Problem
+
+# The entries of a block of a matrix that NumPy forms.
+BLOCK_ROWS, BLOCK_COLUMNS = 512, 2048
+# Float32 is tried while nearly all points are within this many kernel lengths of the centre.
+SINGLE_REACH = 1e3
+
+
+class Gram(ABC):
+    """A symmetric kernel k(x, y) on checked points of one float type."""
+
+    @abstractmethod
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        """Return the (len(y), len(x)) matrix."""
+
+    @abstractmethod
+    def sums(self, x: Floats, y: Floats, weights: Floats) -> Floats:
+        """Return that matrix times (len(x), C) weights, in float64, without forming it."""
+
+    def in_single(self, x: Floats) -> tuple[Floats, Floats] | None:
+        """Return float32 offsets that have about the same matrix and their origin, if any do."""
+        return None
+
+
+@dataclass(frozen=True)
+class RadialGram(Gram):
+    kernel: Kernel
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        return pair_matrix(self.kernel.formula(), x, y)
+
+    def sums(self, x: Floats, y: Floats, weights: Floats) -> Floats:
+        return ExactSums(Problem(x, y, self.kernel, 0.0))(weights)
+
+    def in_single(self, x: Floats) -> tuple[Floats, Floats] | None:
+        problem = Problem(x, x, self.kernel, 0.0)
+        offsets, detail = x - problem.centre, problem.detail
+        extent = max(offsets.max(), -offsets.min())
+        suits = (
+            self.kernel.decays
+            and self.kernel.formula().shape != Shape.CALLBACK
+            and detail > 1 / FLOAT32_RANGE
+            and max(extent, self.kernel.length) < FLOAT32_RANGE
+            and np.abs(problem.pooled_sample - problem.centre).max() < SINGLE_REACH * detail
+        )
+        return (offsets.astype(np.float32), problem.centre) if suits else None
+
+
+@dataclass(frozen=True, eq=False)
+class LinearGram(Gram):
+    """The inner product of the offsets from `origin`."""
+
+    origin: Floats | float = 0.0
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        return (y - self.origin) @ (x - self.origin).T
+
+    def sums(self, x: Floats, y: Floats, weights: Floats) -> Floats:
+        return (y - self.origin) @ ((x - self.origin).T @ weights)
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionGram(Gram):
+    """A function from two sets of rows to their matrix."""
+
+    function: Callable[[Floats, Floats], Any]
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        values = np.array(self.function(y, x), np.float64)
+        if values.shape != (len(y), len(x)):
+            raise InputError(f"kernel gave the shape {values.shape}, not {(len(y), len(x))}")
+        if not np.isfinite(values).all():
+            raise InputError("kernel gave a value that is not finite: rescale X")
+        return values
+
+    def sums(self, x: Floats, y: Floats, weights: Floats) -> Floats:
+        parts = blocks(len(x), BLOCK_COLUMNS)
+
+        def work(rows: slice) -> Any:
+            return sum(self.matrix(x[part], y[rows]) @ weights[part] for part in parts)
+
+        return np.concatenate(map_jobs(work, blocks(len(y), BLOCK_ROWS)))
+
+
+@dataclass(frozen=True, eq=False)
+class OwnGram(Gram):
+    """A kernel that does its own sums."""
+
+    kernel: NonRadialKernel
+
+    def matrix(self, x: Floats, y: Floats) -> Floats:
+        parts = [x[part] for part in blocks(len(x), 128)]
+        return np.hstack([self.sums(part, y, np.eye(len(part))) for part in parts])
+
+    def sums(self, x: Floats, y: Floats, weights: Floats) -> Floats:
+        return OwnSums(self.kernel, x, y).apply(weights)
+
+
+def uses_gamma(kernel: Any) -> bool:
+    """Whether `kernel` is one of scikit-learn's names."""
+    return isinstance(kernel, str) and kernel.lower() in kernel_metrics()
+
+
+def _library_gram(kernel: Any, x: Floats, gamma: float | None, rng: np.random.Generator) -> Gram:
+    kernel = as_kernel(kernel)
+    if gamma is not None:
+        raise InputError(
+            f"gamma is {gamma!r}, but kernel {kernel} has no gamma: give the kernel a scale, or "
+            "take kernel='rbf'"
+        )
+    fixed = fixed_kernel(kernel, x, x, None, rng)
+    return OwnGram(fixed) if isinstance(fixed, NonRadialKernel) else RadialGram(fixed)
+
+
+def make_gram(
+    estimator: Any, x: Floats, gamma: float | None, default_gamma: float, rng: np.random.Generator
+) -> Gram:
+    """Return the kernel that an estimator's `kernel`, `degree` and `coef0` name.
+
+    A function is one of two single rows, and takes the estimator's `kernel_params`.
+    """
+    kernel = estimator.kernel
+    if isinstance(kernel, Kernel | NonRadialKernel | type):
+        return _library_gram(kernel, x, gamma, rng)
+    if callable(kernel):
+        options = estimator.kernel_params or {}
+        return FunctionGram(partial(pairwise_kernels, metric=kernel, **options))
+    name = check_choice("kernel", kernel, [*kernel_metrics(), *KERNELS])
+    if not uses_gamma(name):
+        return _library_gram(name, x, gamma, rng)
+    gamma = check_number("gamma", default_gamma if gamma is None else gamma, above=0)
+    if name == "rbf":
+        return RadialGram(Gaussian(math.sqrt(0.5 / gamma)))
+    if name == "linear":
+        return LinearGram()
+    options = {
+        "gamma": gamma,
+        "degree": check_number("degree", estimator.degree, above=0, inclusive=True),
+        "coef0": check_number("coef0", estimator.coef0, above=-math.inf),
+    }
+    return FunctionGram(partial(pairwise_kernels, metric=name, filter_params=True, **options))

@@ -1,0 +1,201 @@
+"""The kernel matrix of a training set as ever closer operators, and exact probes to judge them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from slicewise._backends.cpu.distances import LEAF
+from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._core.types import Floats, Indices
+from slicewise.estimators.grams import Gram, RadialGram
+from slicewise.kernels.formula import DISTANCE
+from slicewise.sums.exact import ExactSums
+from slicewise.sums.fourier import LARGEST_DIMENSION
+from slicewise.sums.landmarks import Landmarks
+from slicewise.sums.plan import Plan
+from slicewise.sums.planner import climb_fourier
+from slicewise.sums.problem import Problem
+from slicewise.sums.search import Search, Side
+from slicewise.sums.solving import apply_plan, column_units
+
+GUIDE_PROBES = 128
+# The first landmarks: cell means, and then points that are far from all of those.
+CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, LEAF
+MOST_LANDMARKS = 128 * LEAF
+# With fewer points for each landmark than this, the exact operator is about as quick.
+POINTS_PER_LANDMARK = 10
+# The rows farthest from the seeds are exact: one for this many landmarks.
+LANDMARKS_PER_EXACT_ROW = 8
+# Landmarks magnify rounding, so float32 must leave them this much room.
+LANDMARK_ROUNDING = 100.0
+
+
+def nearest_squares(landmarks: Floats, y: Floats) -> Floats:
+    """Return each target's squared distance from the nearest landmark."""
+    squares = np.full(len(y), np.inf, y.dtype)
+    pair_sums(DISTANCE, landmarks, y, np.zeros((len(landmarks), 1)), nearest=squares)
+    return squares
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Exact sums at random rows. Each row stands for `1 / chances` of the rows like it."""
+
+    rows: Indices
+    chances: Floats
+    sums: Floats
+    weights: Floats  # the rows' own weights, divided by their chances
+
+    def norms(self, values: Floats) -> Floats:
+        """Estimate each column's weighted norm over all rows, from its values at the probes."""
+        norms: Floats = np.sqrt(self.weights @ values**2)
+        return norms
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """One fixed symmetric map. A plan's points may be float32 offsets from `origin`."""
+
+    gram: Gram
+    x: Floats
+    plan: Plan | None = None
+    origin: Floats | float = 0.0
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing is closer to the true matrix."""
+        return self.plan is None
+
+    def __call__(self, weights: Floats) -> Floats:
+        if self.plan is None:
+            return self.gram.sums(self.x, self.x, weights)
+        units = column_units(weights)
+        sums = apply_plan(self.plan, weights / units)
+        sums *= units
+        return sums
+
+
+class Operators:
+    """Offers a grid, then ever more landmarks, then all pairs in float32, and then in float64.
+
+    A solver asks for an operator that suits its present answer, solves, and checks on fresh
+    probes. If that fails it asks again, and gets a closer one.
+    """
+
+    def __init__(
+        self, gram: Gram, x: Floats, rng: np.random.Generator, row_weights: Floats | None = None
+    ) -> None:
+        self.gram, self.x, self.rng = gram, x, rng
+        self._row_weights = np.ones(len(x)) if row_weights is None else row_weights
+        self._single, self._origin = gram.in_single(x) or (x, np.zeros(x.shape[1]))
+        self._grids_left = 3 if x.shape[1] <= LARGEST_DIMENSION else 0
+        self._count = 2 * (CENTRAL_SEEDS + REMOTE_SEEDS)
+        self._single_left, self._strictness = self._single is not x, 1.0
+
+    def _problem(self, single: bool, tol: float = 0.0) -> Problem:
+        assert isinstance(self.gram, RadialGram)
+        points = self._single if single else self.x
+        return Problem(points, points, self.gram.kernel, tol)
+
+    def more_landmarks(self, known: Floats, count: int) -> Floats:
+        """Return float64 landmarks followed by new ones, up to `count` in all."""
+        if not isinstance(self.gram, RadialGram):
+            rows = self.rng.choice(len(self.x), min(count - len(known), len(self.x)), replace=False)
+            return np.concatenate([known, self.x[rows]])
+        problem = self._problem(single=True)
+        start = (known - self._origin).astype(problem.x.dtype)
+        landmarks = replace(Landmarks.none_yet(problem, softened=False), points=start)
+        added = landmarks.extended(problem, count - len(known), self.rng).points[len(known) :]
+        return np.concatenate([known, added + self._origin])
+
+    @cached_property
+    def _central_seeds(self) -> Floats:
+        return self.more_landmarks(self.x[:0], CENTRAL_SEEDS)
+
+    @cached_property
+    def _remote_first(self) -> Indices:
+        """All rows, from the farthest from any central seed to the nearest."""
+        seeds = (self._central_seeds - self._origin).astype(self._single.dtype)
+        return np.argsort(-nearest_squares(seeds, self._single))
+
+    @cached_property
+    def seeds(self) -> Floats:
+        """The first landmarks. A small cluster that the central ones miss gets a remote one."""
+        ranks = np.unique(np.geomspace(8, len(self.x) // 8 + 8, REMOTE_SEEDS).astype(int) - 8)
+        return np.concatenate([self._central_seeds, self.x[self._remote_first[ranks]]])
+
+    def probes(self, weights: Floats, count: int) -> Probes:
+        """Sum exactly at about `count` fresh rows, of which a third favour the remote ones."""
+        by_rank = 1 / (np.arange(len(self.x)) + 16.0)
+        own = self._row_weights[self._remote_first]
+        chances = np.minimum(count / 3 * (by_rank / by_rank.sum() + 2 * own / own.sum()), 1.0)
+        # Evenly spaced along the ranks, so that no long run of them is missed.
+        ends = np.cumsum(chances)
+        ranks = np.searchsorted(ends, np.arange(self.rng.random(), ends[-1]))
+        rows, chances = self._remote_first[ranks], chances[ranks]
+        sums = self.gram.sums(self.x, self.x[rows], weights)
+        return Probes(rows, chances, sums, own[ranks] / chances)
+
+    def _excess(self, plan: Plan, weights: Floats, guide: Probes, allowed: Floats) -> float:
+        """Return the plan's error over what is allowed, in the worst column."""
+        units = column_units(weights)
+        errors = guide.norms(plan.apply(weights / units, guide.rows) * units - guide.sums)
+        return float(np.nan_to_num(np.max(errors / allowed), nan=np.inf))
+
+    def _grid(self, weights: Floats, guide: Probes, allowed: Floats) -> Plan | None:
+        sizes = np.maximum(guide.norms(guide.sums), allowed)
+        exact = ExactSums(self._problem(False, min(float(np.min(allowed / sizes)), 1e-3) / 2))
+        search = Search([Side(exact, weights / column_units(weights))], self.rng, reusable=True)
+        # The operator serves many products, so it may cost as much to plan as one exact product.
+        search.budget = search.exact_cost
+        outcome = climb_fourier(search)
+        return None if outcome is None else outcome.plan
+
+    def _landmarks(
+        self, single: bool, weights: Floats, guide: Probes, allowed: Floats
+    ) -> Plan | None:
+        exact, points = ExactSums(self._problem(single)), self.seeds
+        none_yet = Landmarks.none_yet(exact.problem, softened=False)
+        most = min(MOST_LANDMARKS, len(self.x) // POINTS_PER_LANDMARK)
+        # The error falls as a power of the count. The first guess at it is hopeful.
+        rate, last = 4.0, None
+        while (count := self._count) <= most:
+            points = self.more_landmarks(points, count)
+            offsets = (points - self._origin).astype(np.float32) if single else points
+            remote = np.sort(self._remote_first[: count // LANDMARKS_PER_EXACT_ROW])
+            plan = Plan(exact, replace(none_yet, points=offsets), remote, remote)
+            excess = min(self._excess(plan, weights, guide, allowed), 1e30)
+            self._count = 3 * count // 2
+            if excess <= 1:
+                return plan
+            if last is not None:
+                rate = max(math.log(last[1] / excess) / math.log(count / last[0]), 0.5)
+            last = count, excess
+            # In few dimensions the error falls ever faster, and small steps are cheap beside n².
+            if count * excess ** (1 / (1.5 * rate)) > most and 16 * count > most:
+                break
+            wanted = count * min(max((1.2 * excess) ** (1 / min(rate, 2.0)), 1.3), 3.0)
+            self._count = min(int(wanted), most) if count < most else most + 1
+        self._count = most + 1
+        return None
+
+    def suited_to(self, weights: Floats, allowed: Floats) -> Operator:
+        """Return an operator whose error on each column has at most the `allowed` norm."""
+        if not isinstance(self.gram, RadialGram):
+            return Operator(self.gram, self.x)
+        allowed = np.maximum(allowed * self._strictness, np.finfo(float).tiny)
+        self._strictness /= 2
+        guide, single = self.probes(weights, GUIDE_PROBES), Plan(ExactSums(self._problem(True)))
+        if self._grids_left:
+            self._grids_left -= 1
+            if (grid := self._grid(weights, guide, allowed)) is not None:
+                return Operator(self.gram, self.x, grid)
+            self._grids_left = 0
+        rounding = self._excess(single, weights, guide, allowed) if self._single_left else np.inf
+        in_single = rounding * LANDMARK_ROUNDING <= 1
+        if (plan := self._landmarks(in_single, weights, guide, allowed)) is not None:
+            return Operator(self.gram, self.x, plan, self._origin if in_single else 0.0)
+        self._single_left = False
+        return Operator(self.gram, self.x, single if rounding <= 1 else None, self._origin)

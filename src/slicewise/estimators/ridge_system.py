@@ -1,0 +1,223 @@
+"""Solves (D K D + α) b = t: by a factorisation if small, else by conjugate gradients."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from slicewise._core.errors import InputError
+from slicewise._core.threads import blocks
+from slicewise._core.types import Floats
+from slicewise.estimators.expansion import Expansion
+from slicewise.estimators.grams import Gram, LinearGram, RadialGram
+from slicewise.estimators.nystrom import Nystrom
+from slicewise.estimators.operators import Operator, Operators
+from slicewise.sums import costs
+from slicewise.sums.exact import ExactSums
+from slicewise.sums.fourier import LARGEST_DIMENSION
+from slicewise.sums.geometry import spread_rows
+from slicewise.sums.problem import Problem
+from slicewise.sums.solving import planning
+
+# Up to the first size a factorisation is quickest. Up to the second it is the last resort.
+SMALL_SYSTEM, LARGEST_FACTORISATION = 1500, 20_000
+MOST_STEPS = 5000
+MOST_LANDMARKS = 4096
+CHECK_PROBES = 384
+# The shares of the goal that the operator, the solver and the two together may use.
+OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.45, 0.6, 0.85
+# In a close fit, the goal is at most this many tolerances of the training residuals.
+RESIDUAL_TOLERANCES = 30.0
+# Nanoseconds of one core: a multiply-add of BLAS, a point of a grid, a pair of NumPy.
+MULTIPLY_ADD, GRID_POINT, NUMPY_PAIR = 0.05, 300.0, 10.0
+
+Product = Callable[[Floats], Floats]
+
+
+def _norms(columns: Floats) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("nc,nc->c", columns, columns))
+    return norms
+
+
+def conjugate_gradients(
+    product: Product,
+    precondition: Product,
+    solution: Floats,
+    residuals: Floats,
+    goals: Product,
+    most_steps: int,
+) -> int | None:
+    """Improve each column in place until its residual meets `goals(solution)`.
+
+    Returns the number of steps, or None if there were too many or the matrix is not definite.
+    """
+    directions, last = np.zeros_like(solution), np.full(solution.shape[1], np.inf)
+    active = np.arange(solution.shape[1])
+    for step in range(most_steps + 1):
+        active = active[~(_norms(residuals) <= goals(solution))[active]]
+        if not len(active):
+            return step
+        own = residuals[:, active]
+        searched = precondition(own)
+        sizes = np.einsum("nc,nc->c", own, searched)
+        searched += sizes / last[active] * directions[:, active]
+        images = product(searched)
+        curvatures = np.einsum("nc,nc->c", searched, images)
+        if not ((curvatures > 0) & (sizes > 0)).all():
+            break
+        solution[:, active] += sizes / curvatures * searched
+        residuals[:, active] -= sizes / curvatures * images
+        directions[:, active], last[active] = searched, sizes
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeSystem:
+    """D holds the roots of the rows' positive weights, and t = D y. The dual weights are D b."""
+
+    gram: Gram
+    x: Floats
+    weights: Floats
+    y: Floats
+    alpha: float
+    tol: float
+
+    @cached_property
+    def _roots(self) -> Floats:
+        return np.sqrt(self.weights)[:, None]
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        """The norms of the targets about their means, or of constant targets themselves."""
+        means = self.weights @ self.y / self.weights.sum()
+        spreads, sizes = (_norms(self._roots * y) for y in (self.y - means, self.y))
+        return np.where(spreads > 1e-12 * sizes, spreads, sizes)
+
+    def _goals(self, solution: Floats) -> Floats:
+        fitted = RESIDUAL_TOLERANCES * self.alpha * _norms(solution)
+        return self.tol * np.clip(fitted, self.tol * self._spreads, self._spreads)
+
+    def _matrix(self) -> Floats:
+        matrix = np.empty((len(self.x),) * 2)
+        for rows in blocks(len(matrix), 1024):
+            np.multiply(self.gram.matrix(self.x, self.x[rows]), self._roots.T, out=matrix[rows])
+        matrix *= self._roots
+        matrix[np.diag_indices_from(matrix)] += self.alpha
+        return matrix.T  # LAPACK overwrites only Fortran order.
+
+    def _factorised(self) -> Floats:
+        targets = self._roots * self.y
+        try:
+            factor = linalg.cho_factor(self._matrix(), overwrite_a=True, check_finite=False)
+            return np.asarray(linalg.cho_solve(factor, targets, check_finite=False))
+        except linalg.LinAlgError:
+            pass  # The kernel is not positive definite, or α is lost in the rounding.
+        if len(targets) <= SMALL_SYSTEM or not self.alpha:
+            cut = len(targets) * np.finfo(float).eps
+            return np.asarray(linalg.lstsq(self._matrix(), targets, cut, lapack_driver="gelsy")[0])
+        return np.asarray(linalg.solve(self._matrix(), targets, assume_a="sym", overwrite_a=True))
+
+    @cached_property
+    def _costs(self) -> tuple[float, float]:
+        """What one pair costs in float64, and one product with the matrix."""
+        (count, dim), columns = self.x.shape, self.y.shape[1]
+        if isinstance(self.gram, LinearGram):
+            return 0.0, count * dim * (4 + 2 * MULTIPLY_ADD * columns)
+        if not isinstance(self.gram, RadialGram):
+            return NUMPY_PAIR, NUMPY_PAIR * count**2
+        problem = Problem(self.x, self.x, self.gram.kernel, 0.0)
+        product = ExactSums(problem).cost(columns) / 2 + costs.STEP
+        on_grid = count * columns * GRID_POINT * dim if dim <= LARGEST_DIMENSION else math.inf
+        return problem.pair_cost(columns), min(product, on_grid)
+
+    def _step_cost(self, landmarks: float) -> float:
+        return self._costs[1] + 2 * len(self.x) * landmarks * self._costs[0]
+
+    def _total_cost(self, landmarks: float, missed: float) -> float:
+        """Guess it, if the landmarks miss this much of the diagonal of D K D in all."""
+        steps = 3.5 * math.sqrt(1 + 7 * missed / landmarks / self.alpha)
+        set_up = MULTIPLY_ADD * landmarks**2 * (len(self.x) / 2 + 3 * landmarks)
+        return set_up + steps * self._step_cost(landmarks)
+
+    def _landmarks(self, operators: Operators) -> tuple[Nystrom, float]:
+        """Add landmarks while they promise to save time. Return the diagonal that they miss."""
+        sample, total = self.x[spread_rows(len(self.x), 128)], float(self.weights.sum())
+        diagonal, candidates = self.gram.matrix(sample, sample).diagonal(), operators.seeds
+        count, most = len(candidates), min(MOST_LANDMARKS, len(self.x) // 4)
+        while True:
+            nystrom = Nystrom.of(self.gram, candidates, least=0.1 * self.alpha / total)
+            rest = diagonal - (nystrom.features(sample) ** 2).sum(axis=1)
+            missed = total * max(float(rest.mean()), 0.0)
+            choices = [count * growth for growth in (1, 1.5, 2.2, 3) if count * growth <= most]
+            guess = lambda new: self._total_cost(new, missed * count / new)  # noqa: B023, E731
+            best = int(min(choices or [count], key=guess))
+            if best == count or len(nystrom.landmarks) < len(candidates) / 2:
+                return nystrom, missed
+            count, candidates = best, operators.more_landmarks(candidates, best)
+
+    def _preconditioner(self, nystrom: Nystrom, missed: float) -> Product:
+        """Return the inverse of D F Fᵀ D + shift, by Woodbury's identity."""
+        shift, roots = self.alpha + missed / len(self.x), self._roots
+        inner = nystrom.moments(self.x, roots[:, 0], shift / 10)[0]
+        # Below this, the difference in Woodbury's identity is all rounding.
+        shift = max(shift, 1e-11 * float(inner.trace()))
+        inner[np.diag_indices_from(inner)] += shift
+        factor = linalg.cho_factor(inner.T, overwrite_a=True, check_finite=False)
+
+        def inverse(residuals: Floats) -> Floats:
+            projected = nystrom.project(self.x, roots * residuals)
+            carried = linalg.cho_solve(factor, projected, check_finite=False)
+            return (residuals - roots * nystrom.combine(self.x, carried)) / shift
+
+        return inverse
+
+    def _iterated(self, rng: np.random.Generator) -> tuple[Operator, Floats, int] | None:
+        operators, roots = Operators(self.gram, self.x, rng, self.weights), self._roots
+        nystrom, missed = self._landmarks(operators)
+        precondition, targets = self._preconditioner(nystrom, missed), roots * self.y
+        steps, most = 0, MOST_STEPS
+        if len(self.x) <= LARGEST_FACTORISATION:
+            factorising = MULTIPLY_ADD * len(self.x) ** 3 / 6
+            most = min(most, 30 + int(factorising / self._step_cost(len(nystrom.landmarks)) / 2))
+        typical, solution = precondition(targets), np.zeros_like(targets)
+        while True:
+            operator = operators.suited_to(roots * typical, OPERATOR_SHARE * self._goals(typical))
+
+            def product(columns: Floats, operator: Operator = operator) -> Floats:
+                return roots * operator(roots * columns) + self.alpha * columns
+
+            residuals = targets - product(solution) if solution.any() else targets.copy()
+            goals = lambda columns: SOLVER_SHARE * self._goals(columns)  # noqa: E731
+            taken = conjugate_gradients(product, precondition, solution, residuals, goals, most)
+            if taken is not None:
+                steps, typical = steps + taken, solution
+                probes = operators.probes(roots * solution, CHECK_PROBES)
+                own = self.alpha * solution[probes.rows] / roots[probes.rows]
+                errors = probes.norms(self.y[probes.rows] - probes.sums - own)
+                if (errors <= CHECK_SHARE * self._goals(solution)).all():
+                    return operator, solution, steps
+            else:
+                solution = np.zeros_like(targets)
+            if operator.exact:
+                return None
+
+    def solve(self, rng: np.random.Generator) -> tuple[Expansion, int]:
+        """Return the fitted function, and the number of steps: 1 for a factorisation."""
+        kernel = self.gram.kernel if isinstance(self.gram, RadialGram) else None
+        # Only a positive diagonal can belong to a positive definite matrix.
+        definite = kernel is None or (kernel.radial(0.0) > 0 and not kernel.singular)
+        if len(self.x) > SMALL_SYSTEM and self.alpha and self.tol and definite:
+            with planning():
+                found = self._iterated(rng)
+            if found is not None:
+                return Expansion.of(found[0], self._roots * found[1]), max(found[2], 1)
+        if len(self.x) > LARGEST_FACTORISATION:
+            raise InputError(
+                f"alpha={self.alpha:g} with tol={self.tol:g} cannot be solved on more than "
+                f"{LARGEST_FACTORISATION:,} rows: raise alpha or tol, and take a positive "
+                "definite kernel"
+            )
+        return Expansion(self.gram, self.x, self._roots * self._factorised()), 1

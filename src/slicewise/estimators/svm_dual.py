@@ -1,0 +1,161 @@
+"""The dual problem of a two-class support vector machine, solved by working sets.
+
+A few hundred rows are optimised at a time on their own small matrix. One kernel sum then brings
+the slopes of all rows up to date, so no row of the whole matrix is ever kept.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from slicewise._backends.cpu.smo import optimise
+from slicewise._core.types import Floats, Indices
+from slicewise.estimators.grams import Gram
+from slicewise.sums.geometry import NO_ROWS
+
+SMALLEST_WORKING_SET, LARGEST_WORKING_SET = 384, 3072
+# A problem that fits in one working set gets this gap, if the steps of one round reach it.
+SMALL_GAP = 1e-11
+# Steps of one round for each row of the working set.
+STEPS_PER_ROW = 100
+# One round narrows its own gap by the first factor, and one phase the whole gap by the second.
+ROUND_GAIN, PHASE_GAIN = 0.2, 0.2
+# Rounds without a new best gap or a gain beyond rounding, after which nothing more is hoped for.
+PATIENCE = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """The function Σ beta[n] k(x[n], ·) + intercept."""
+
+    beta: Floats
+    intercept: float
+    steps: int
+    converged: bool
+
+
+@dataclass(eq=False)
+class _Rows:
+    """Signed weights β within their bounds, and the slopes y − Kβ of the dual objective."""
+
+    x: Floats
+    beta: Floats
+    slopes: Floats
+    bounds: Floats
+
+    def subset(self, rows: Indices) -> "_Rows":
+        return _Rows(self.x[rows], self.beta[rows], self.slopes[rows], self.bounds[:, rows])
+
+    def movable(self) -> tuple[Floats, Floats]:
+        """Return the slopes of the weights that may rise, and of those that may fall."""
+        rising = np.where(self.beta < self.bounds[1], self.slopes, -np.inf)
+        return rising, np.where(self.beta > self.bounds[0], self.slopes, np.inf)
+
+    def free(self, rows: Indices | slice = slice(None)) -> Indices:
+        beta, (low, high) = self.beta[rows], self.bounds[:, rows]
+        return np.flatnonzero((beta > low) & (beta < high))
+
+    def gap(self) -> float:
+        """At the optimum, no weight that may rise has a larger slope than one that may fall."""
+        rising, falling = self.movable()
+        return float(rising.max() - falling.min())
+
+
+def _lowest(values: Floats, count: int) -> Indices:
+    return np.argpartition(values, min(count, len(values) - 1))[:count]
+
+
+class _Solver:
+    def __init__(self, gram: Gram, most_steps: float, stopped: Callable[[], bool]) -> None:
+        self.gram, self.most_steps, self.stopped = gram, most_steps, stopped
+        self.steps = 0
+
+    @property
+    def spent(self) -> bool:
+        return self.steps >= self.most_steps or self.stopped()
+
+    def _pull(self, sources: Floats, change: Floats, targets: Floats) -> Floats | float:
+        if not len(moved := np.flatnonzero(change)):
+            return 0.0
+        return self.gram.sums(sources[moved], targets, change[moved, None])[:, 0]
+
+    def round(self, rows: _Rows, chosen: Indices, gap: float) -> float:
+        """Optimise the chosen rows, bring all slopes up to date, and return the gain."""
+        x, before, slopes = rows.x[chosen], rows.beta[chosen], rows.slopes[chosen]
+        most = int(min(STEPS_PER_ROW * max(len(x), 256), self.most_steps - self.steps))
+        matrix = self.gram.matrix(x, x)
+        rows.beta[chosen], steps = optimise(
+            matrix, before, slopes, rows.bounds[:, chosen], gap, most
+        )
+        self.steps += steps
+        change = rows.beta[chosen] - before
+        rows.slopes -= self._pull(x, change, rows.x)
+        return float(change @ (slopes + rows.slopes[chosen])) / 2
+
+    def _narrow(self, rows: _Rows, goal: float) -> bool:
+        """Work on the rows that are most out of order, until the gap is at most `goal`."""
+        chosen, best, idle = NO_ROWS, np.inf, 0
+        while not self.spent and idle < PATIENCE:
+            rising, falling = rows.movable()
+            if (gap := rising.max() - falling.min()) <= goal:
+                return True
+            size = int(np.clip(len(rows.free()), SMALLEST_WORKING_SET, LARGEST_WORKING_SET))
+            # Free weights of the last round stay, or they and the new ones would zigzag.
+            kept = chosen[rows.free(chosen)][: size // 2]
+            rising[kept], falling[kept], each = -np.inf, np.inf, (size - len(kept)) // 2
+            new = np.union1d(_lowest(-rising, each), _lowest(falling, each))
+            chosen = np.concatenate([np.setdiff1d(new, kept, assume_unique=True), kept])
+            gain = self.round(rows, chosen, max(ROUND_GAIN * gap, goal / 2))
+            useful = gap < best or gain > 1e-13 * np.abs(rows.beta).sum()
+            best, idle = min(best, gap), 0 if useful else idle + 1
+        return False
+
+    def phase(self, rows: _Rows, tol: float) -> bool:
+        """Narrow the gap on the rows that could soon move, and then update the others."""
+        rising, falling = rows.movable()
+        top, bottom = rising.max(), falling.min()
+        room = (top - bottom) / 4
+        near = (rising > bottom - room) | (falling < top + room)
+        active, others = np.flatnonzero(near), np.flatnonzero(~near)
+        part = rows.subset(active)
+        narrowed = self._narrow(part, max(PHASE_GAIN * (top - bottom), 0.8 * tol))
+        if len(others):
+            rows.slopes[others] -= self._pull(part.x, part.beta - rows.beta[active], rows.x[others])
+        rows.beta[active], rows.slopes[active] = part.beta, part.slopes
+        return narrowed
+
+    def refresh(self, rows: _Rows, signs: Floats) -> None:
+        rows.slopes = signs - self._pull(rows.x, rows.beta, rows.x)
+
+
+def fit_machine(
+    gram: Gram,
+    x: Floats,
+    limits: Floats,
+    tol: float,
+    most_steps: float,
+    stopped: Callable[[], bool],
+) -> Machine:
+    """Separate the rows whose limits are positive from those whose limits are negative.
+
+    Each β lies between 0 and its limit. Most of the way is gone in float32, but the gap that ends
+    the search is that of slopes which are summed anew, exactly and in float64.
+    """
+    signs, solver = np.sign(limits), _Solver(gram, most_steps, stopped)
+    bounds = np.stack([np.minimum(limits, 0), np.maximum(limits, 0)])
+    rows = _Rows(x, np.zeros(len(x)), signs.copy(), bounds)
+    if len(x) <= SMALLEST_WORKING_SET:
+        solver.round(rows, np.arange(len(x)), min(tol, SMALL_GAP))
+    elif 1e-12 < np.abs(limits).max() < 1e4 and (single := gram.in_single(x)) is not None:
+        rows.x, goal = single[0], max(0.9 * tol, 1e-4)
+        while rows.gap() > goal and solver.phase(rows, goal):
+            pass
+        rows.x = x
+        solver.refresh(rows, signs)
+    while rows.gap() > tol and solver.phase(rows, tol):
+        pass
+    rising, falling = rows.movable()
+    free = rows.free()
+    intercept = rows.slopes[free].mean() if len(free) else (rising.max() + falling.min()) / 2
+    return Machine(rows.beta, float(intercept), solver.steps, rows.gap() <= tol)
