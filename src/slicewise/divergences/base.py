@@ -10,7 +10,7 @@ import numpy as np
 from slicewise._backends.autodiff.frameworks import framework_of, given
 from slicewise._core.inputs import ResultType, Shape
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.divergences.samples import Batch, Item, Samples, masses
+from slicewise.divergences.samples import Batch, Item, Samples
 from slicewise.slices.rules import as_generator
 
 
@@ -213,5 +213,6 @@ def _carried(name: str, gradient: Floats, item: Item) -> Floats:
         return gradient
     if name == "y":
         return gradient if item.y_columns is None else gradient[:, np.argsort(item.y_columns)]
-    mean = float(gradient @ masses(getattr(item.samples, name), len(gradient)))
-    return (gradient - mean) / item.totals[name == "y_weights"]
+    mean = np.average(gradient, weights=getattr(item.samples, name))
+    carried: Floats = (gradient - mean) / item.totals[name == "y_weights"]
+    return carried

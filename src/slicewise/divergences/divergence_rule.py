@@ -111,7 +111,7 @@ def on_host(divergence: Divergence, framework: Framework, arrays: Arrays) -> Div
 def _on_best_slices(
     divergence: MaxSliced, framework: Framework, arrays: Arrays, rng: Seed
 ) -> UserArray:
-    """At a maximum, moving the slice changes nothing to first order, so the search is not traced."""
+    """At a maximum, moving the slice changes nothing to first order: the search needs no trace."""
     values = SliceValues(framework, _slices_of(divergence), arrays, 0)
     untracked = {name: framework.detached(a) for name, a in {**arrays, **values.samples}.items()}
     best = framework.uncompiled(partial(divergence.estimate, **untracked, rng=rng)).best_slice

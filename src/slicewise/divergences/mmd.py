@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,20 +10,17 @@ from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.samples import Samples, masses
+from slicewise.divergences.unbiasing import own_share, own_values, unbiasing_term
 from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
 from slicewise.sums.entry import KernelLike, check_tolerance, checked_sums, gradient_tolerance
-from slicewise.sums.forms import quadratic_form
+from slicewise.sums.forms import form_with_gradients, quadratic_form, shares_tiles
 from slicewise.sums.methods import Auto, Exact, Method, as_method
 from slicewise.sums.problem import Problem, with_default_scale
 from slicewise.sums.scale_gradient import scale_array
-from slicewise.sums.sliced_form import STANDARD_ERRORS, Form
+from slicewise.sums.sliced_form import Form
 
 # The error of a random kernel is the spread of this many draws.
 KERNEL_DRAWS = 12
-# The share of the tolerance that each sample's correction to the unbiased value may use.
-CORRECTION_SHARE = 0.15
-# The sums that give it are never rougher than this.
-CORRECTION_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -92,11 +88,11 @@ class SquaredMMD(Divergence):
         return Estimate(found.value, error)
 
     def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
-        pair = _Pair(self, samples, rng)
+        pair, sides = _Pair(self, samples, rng), (wanted.x, wanted.y)
+        found = pair.in_one_pass(sides)
+        # The value draws from `rng` first, as it does when no gradient is wanted.
         value = pair.result.value
-        x, y = (
-            pair.in_points(side) if want else None for side, want in enumerate((wanted.x, wanted.y))
-        )
+        x, y = found or [pair.in_points(side) if want else None for side, want in enumerate(sides)]
         if not wanted.weights:
             return Gradients(value, x, y)
         return Gradients(value, x, y, pair.in_weights(0), pair.in_weights(1))
@@ -106,7 +102,7 @@ class _Pair:
     """One evaluation. Side 0 is x and side 1 is y."""
 
     def __init__(self, mmd: SquaredMMD, samples: Samples, rng: np.random.Generator) -> None:
-        self.mmd, self.rng, self.method = mmd, rng, as_method(mmd.method)
+        self.mmd, self._rng, self.method = mmd, rng, as_method(mmd.method)
         self.points = x, y = samples.x, samples.y
         self.masses = a, b = masses(samples.x_weights, len(x)), masses(samples.y_weights, len(y))
         self.identical = _equal(x, y) and _equal(a, b)
@@ -114,72 +110,56 @@ class _Pair:
         counted = self.pooled if self.weights.all() else self.pooled[self.weights != 0]
         self.kernel = mmd.kernel_for(counted, rng)
         # The share of each sample's pairs that the value leaves out.
-        self.left_out = [float(w @ w) if mmd.unbiased else 0.0 for w in self.masses]
-        for name, share in zip("xy", self.left_out, strict=True):
-            if share > 1 - 1e-12:
-                raise InputError(
-                    f"{name} has only one row with weight, and unbiased=True needs two"
-                )
+        self.left_out = (own_share("x", a), own_share("y", b)) if mmd.unbiased else (0.0, 0.0)
+        self._start = rng.bit_generator.state
+        self._forms: list[Form] = []
 
-    def _sums(
-        self, x: Floats, y: Floats, weights: Floats, tol: float, gradient: bool = False
-    ) -> tuple[Floats, float]:
-        sums, report = checked_sums(
-            x, y, weights[:, None], self.kernel, tol, self.method, self.rng, gradient=gradient
-        )
-        return sums[:, 0], report.error if isinstance(self.method, Auto) else 0.0
+    def _rewound(self) -> np.random.Generator:
+        """A forced method draws the same slices for every part, so that they fit together."""
+        if not isinstance(self.method, Auto):
+            self._rng.bit_generator.state = self._start
+        return self._rng
 
-    @cached_property
+    def _sums(self, y: Floats, weights: Floats, tol: float, gradient: bool = False) -> Floats:
+        arguments = self.pooled, y, weights[:, None], self.kernel, tol, self.method, self._rewound()
+        return checked_sums(*arguments, gradient=gradient)[0][:, 0]
+
     def _biased(self) -> Form:
         if self.identical:
             return Form(0.0)
         if isinstance(self.kernel, NonRadialKernel):
-            terms = self.weights * self._sums(self.pooled, self.pooled, self.weights, 0)[0]
+            terms = self.weights * self._sums(self.pooled, self.weights, 0)
             return Form(max(0.0, float(terms.sum())), 1e-13 * float(np.abs(terms).sum()))
         problem = Problem(self.pooled, self.pooled, self.kernel, self.mmd.tol)
-        return quadratic_form(problem, self.weights, self.method, self.rng)
+        return quadratic_form(problem, self.weights, self.method, self._rewound())
 
-    def _correction(self, side: int) -> Form:
-        """Return the mean of K over one sample's pairs of different rows, less that over all."""
-        points, weights, share = self.points[side], self.masses[side], self.left_out[side]
-        factor, own = share / (1 - share), self._own_values(side)
-        allowed = CORRECTION_SHARE * self.mmd.tol * abs(self._biased.value)
-        # The sums' errors have both signs, so their mean is well within their bound.
-        rough = self._sums(points, points[:: max(1, len(points) // 8)], weights, 0)[0]
-        size = factor * float(np.abs(rough).mean())
-        tol = min(STANDARD_ERRORS * allowed / size if size else 0.0, CORRECTION_TOLERANCE)
-        if self.identical:
-            tol = self.mmd.tol / 10
-        wide = points if tol > 1e-5 else points.astype(np.float64, copy=False)
-        sums, error = self._sums(wide, wide, weights, tol)
-        value = factor * float(weights @ sums) - float(weights**2 @ own) / (1 - share)
-        return Form(value, size * error / STANDARD_ERRORS)
-
-    def _own_values(self, side: int) -> Floats:
-        """Return K of each row with itself."""
-        points = self.points[side]
-        if isinstance(self.kernel, NonRadialKernel):
-            return self.kernel.diagonal(points)
-        return np.broadcast_to(self.kernel.radial(0.0), len(points))
-
-    @cached_property
-    def _corrections(self) -> list[Form]:
-        return [self._correction(side) for side in (0, 1)] if self.mmd.unbiased else []
+    @property
+    def forms(self) -> list[Form]:
+        """The biased value, and then what each side adds to the unbiased one."""
+        if not self._forms:
+            self._forms = [biased := self._biased()]
+            for side in (0, 1) if self.mmd.unbiased else ():
+                own = self.points[side], self.masses[side], self.kernel, self.mmd.tol
+                self._forms.append(unbiasing_term(*own, biased.value, self.method, self._rewound()))
+        return self._forms
 
     @property
     def result(self) -> Form:
-        parts = [self._biased, *self._corrections]
-        return Form(sum(p.value for p in parts), math.hypot(*(p.error for p in parts)))
+        return Form(sum(f.value for f in self.forms), math.hypot(*(f.error for f in self.forms)))
+
+    def _witness_weights(self, side: int) -> Floats:
+        """Return the weights that take the mean over a side's own sample, less the other's."""
+        weights = -self.weights if side else self.weights.copy()
+        count = len(self.points[0])
+        weights[slice(count, None) if side else slice(count)] /= 1 - self.left_out[side]
+        return weights
 
     def _witness(self, side: int, gradient: bool) -> Floats:
-        """Return the mean of K over a side's own sample, less that over the other, at its rows."""
         points = self.points[side]
         if self.identical and not self.mmd.unbiased:
             return np.zeros(points.shape if gradient else len(points))
-        parts = [-w for w in self.masses]
-        parts[side] = self.masses[side] / (1 - self.left_out[side])
         tol = gradient_tolerance(self.mmd.tol)
-        return self._sums(self.pooled, points, np.concatenate(parts), tol, gradient)[0]
+        return self._sums(points, self._witness_weights(side), tol, gradient)
 
     def in_points(self, side: int) -> Floats:
         slopes = self._witness(side, gradient=True)
@@ -189,10 +169,31 @@ class _Pair:
     def in_weights(self, side: int) -> Floats:
         slopes = 2 * self._witness(side, gradient=False)
         if self.mmd.unbiased:
-            weights, share, own = self.masses[side], self.left_out[side], self._own_values(side)
-            mean = (self._corrections[side].value + weights**2 @ own) / share
+            weights, share = self.masses[side], self.left_out[side]
+            own = own_values(self.kernel, self.points[side])
+            mean = (self.forms[1 + side].value + weights**2 @ own) / share
             slopes += 2 * weights * (mean - own) / (1 - share)
         return slopes
+
+    def in_one_pass(self, sides: tuple[bool, bool]) -> list[Floats | None] | None:
+        """Find a small pair's value with its gradients in the wanted sides, and return those."""
+        if self.identical or isinstance(self.kernel, NonRadialKernel) or not any(sides):
+            return None
+        problem = Problem(self.pooled, self.pooled, self.kernel, self.mmd.tol)
+        problem = problem.in_working_precision()
+        if not shares_tiles(problem, self.method):
+            return None
+        pulls = [self._witness_weights(side) if want else None for side, want in enumerate(sides)]
+        biased, means = form_with_gradients(problem, self.weights, len(self.points[0]), pulls)
+        self._forms = [biased]
+        if self.mmd.unbiased:
+            own = float(self.kernel.radial(0.0))
+            both = zip(self.left_out, means.within, strict=True)
+            self._forms += [Form(share * (mean - own) / (1 - share)) for share, mean in both]
+        for slopes, weights in zip(means.gradients, self.masses, strict=True):
+            if slopes is not None:
+                slopes *= 2 * weights[:, None]
+        return means.gradients
 
 
 def _equal(first: Floats, second: Floats) -> bool:

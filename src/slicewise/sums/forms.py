@@ -4,16 +4,20 @@ With signed weights it is a small difference of large sums, so accurate sums are
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from slicewise._backends.cpu.two_samples import Means, means_and_gradients
 from slicewise._core.types import Floats
+from slicewise.kernels import Energy, Riesz
+from slicewise.kernels.formula import Shape
 from slicewise.sums import costs, fourier
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import distances_from
 from slicewise.sums.memory import Memory
-from slicewise.sums.methods import Auto, Method, Slicing
+from slicewise.sums.methods import Auto, Exact, Method, Slicing
 from slicewise.sums.problem import Problem
 from slicewise.sums.sliced_form import STANDARD_ERRORS, Form, SlicedForm, climb_slices
 from slicewise.sums.solving import EXACT_FLOAT32_ERROR, is_left_exact, planning, solve
@@ -22,6 +26,9 @@ from slicewise.sums.solving import EXACT_FLOAT32_ERROR, is_left_exact, planning,
 ROUNDING_GROWTH = 4.0
 # Sums cannot be approximated more closely than this.
 TIGHTEST_TOLERANCE = 1e-10
+# A form that costs less than this is exact. It takes more planning than a sum, and its gradients
+# can then share its tiles.
+SMALL_FORM = 5 * costs.WORTH_A_LOOK
 
 
 def term_size(problem: Problem, weights: Floats) -> float:
@@ -33,6 +40,22 @@ def term_size(problem: Problem, weights: Floats) -> float:
     typical = radii.mean()
     sizes = np.abs(kernel.radial(np.concatenate([radii + typical, [0, typical / 2]])))
     return float(np.linalg.norm(weights * np.maximum(sizes[:-2], sizes[-2:].max())))
+
+
+def is_small(problem: Problem, method: Method) -> bool:
+    """Whether a symmetric problem's form is best taken over all its pairs."""
+    cost = costs.all_pairs(problem.pair_cost(1), len(problem.x), len(problem.x), symmetric=True)
+    return isinstance(method, Auto | Exact) and cost < SMALL_FORM
+
+
+def after_rounding(problem: Problem, found: Form, rounding: float) -> Form | None:
+    """Return a form with the error of its rounding, or None if that calls for float64."""
+    allowed = (problem.tol or EXACT_FLOAT32_ERROR) * abs(found.value)
+    if problem.x.dtype == np.float32 and not 2 * rounding < allowed < math.inf:
+        return None
+    # Rounding must not make a squared distance negative.
+    value = 0.0 if -STANDARD_ERRORS * (found.error + rounding) <= found.value < 0 else found.value
+    return Form(value, math.hypot(found.error, rounding), found.sizes, found.amplification)
 
 
 def _exactly(problem: Problem, weights: Floats) -> Form:
@@ -94,7 +117,7 @@ def quadratic_form(
     problem = problem.in_working_precision()
     unit = ROUNDING_GROWTH * term_size(problem, weights)
     rounding = unit * float(np.finfo(problem.x.dtype).eps)
-    if is_left_exact(ExactSums(problem), method, 1):
+    if is_small(problem, method) or is_left_exact(ExactSums(problem), method, 1):
         found = _exactly(problem, weights)
     else:
         with planning():
@@ -102,10 +125,36 @@ def quadratic_form(
                 found = _automatically(problem, weights, method, rounding, rng)
             else:
                 found = _forced(problem, weights, method, rng)
-    rounding *= found.amplification
-    allowed = (problem.tol or EXACT_FLOAT32_ERROR) * abs(found.value)
-    if problem.x.dtype == np.float32 and not 2 * rounding < allowed < math.inf:
-        return quadratic_form(problem.in_float64(), weights, method, rng)
-    # Rounding must not make a squared distance negative.
-    value = 0.0 if -STANDARD_ERRORS * (found.error + rounding) <= found.value < 0 else found.value
-    return replace(found, value=value, error=math.hypot(found.error, rounding))
+    checked = after_rounding(problem, found, rounding * found.amplification)
+    return checked or quadratic_form(problem.in_float64(), weights, method, rng)
+
+
+def shares_tiles(problem: Problem, method: Method) -> bool:
+    """Whether `form_with_gradients` is the fastest way to a form and its gradients."""
+    compiled = problem.kernel.formula().shape != Shape.CALLBACK
+    return compiled and is_small(problem, method) and not ExactSums(problem).sorts
+
+
+def form_with_gradients(
+    problem: Problem, weights: Floats, first_count: int, pulls: Sequence[Floats | None]
+) -> tuple[Form, Means]:
+    """Return the exact form of two pooled samples, and the means and gradients that came with it.
+
+    The first sample's weights add to 1 and the second's to −1. The problem is in its working
+    precision, and `pulls` are those of `means_and_gradients`.
+    """
+    formulas = problem.formula(), problem.formula(gradient=True)
+    with np.errstate(all="ignore"):
+        means = means_and_gradients(*formulas, problem.x, first_count, np.abs(weights), pulls)
+        # A power of the distance has one sign, so its means show the size of the terms for free.
+        if isinstance(problem.kernel, Energy | Riesz):
+            size = float(np.linalg.norm(weights * means.field))
+        else:
+            size = term_size(problem, weights)
+        total = sum(gradient.sum() for gradient in means.gradients if gradient is not None)
+    rounding = ROUNDING_GROWTH * size * float(np.finfo(problem.x.dtype).eps)
+    found = Form(sum(means.within) - 2 * means.between)
+    checked = after_rounding(problem, found, rounding)
+    if checked is None or (problem.x.dtype == np.float32 and not math.isfinite(total)):
+        return form_with_gradients(problem.in_float64(), weights, first_count, pulls)
+    return checked, means

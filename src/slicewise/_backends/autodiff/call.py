@@ -83,7 +83,7 @@ class Call:
         ]
 
     def backward(self, wanted: Names, operands: HostArrays) -> HostArrays:
-        """Return the wanted gradients. The forward pass's state and a cotangent end the operands."""
+        """Return the wanted gradients. The operands end with the state and a cotangent."""
         *own, state, cotangent = operands
         if np.isfinite(cotangent).all():
             cotangent = cotangent.astype(np.float64, copy=False)

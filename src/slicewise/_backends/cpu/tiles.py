@@ -136,7 +136,7 @@ def _flush(partial: Any, out: Any) -> None:
 def _run(
     task: int,
     inputs: tuple[Any, ...],
-    formula: tuple[Any, Any],
+    formula: tuple[Any, ...],
     outputs: tuple[Any, ...],
     scratch: tuple[Any, ...],
 ) -> None:
@@ -160,6 +160,9 @@ def _run(
                 continue
             least = tile_squares(x, first, last, leaf, raw, centred, panel, direct, squares)
             store(nearest, panel * width, smaller(load(nearest, panel * width), least))
+            if task == GRADIENT and target_weights.shape[0]:
+                evaluate(squares, values, LEAF * width, formula[2], formula[3])
+                _add_mirrored(values, target_weights, panel, mirrored)
             evaluate(squares, values, LEAF * width, formula[0], formula[1])
             if task == SUM:
                 _add_sums(values, weights, partial, panel)
@@ -200,10 +203,12 @@ def run_block(
     weights: Floats,
     target_weights: Floats | None = None,
     near: tuple[Indices, NDArray[np.bool_]] | None = None,
+    mirrored_formula: Encoded | None = None,
 ) -> BlockResult:
     """Do a task for all pairs, or for the leaves of sources that `near` lists.
 
     Its second array marks, for each of those leaves, the leaves of targets that want it.
+    Beside a gradient, the mirrored sums are those of `mirrored_formula`, on the same distances.
     Arrays are C-ordered and of one float type. Sums are float64.
     """
     (count, dim), dtype, columns = y.shape, x.dtype, weights.shape[1]
@@ -230,5 +235,6 @@ def run_block(
     )
     zeroed = np.zeros((panels, entries, width), dtype), np.zeros((len(padded), LEAF, width), dtype)
     inputs = (read_only(x), read_only(y), read_only(weights), padded, leaves, wanted)
-    _run(int(task), inputs, formula, (out, mirrored, nearest, matrix), unset + zeroed)
+    formulas = formula + (mirrored_formula or formula)
+    _run(int(task), inputs, formulas, (out, mirrored, nearest, matrix), unset + zeroed)
     return BlockResult(matrix[:, :count] if task == Task.MATRIX else out, mirrored, nearest[:count])
