@@ -9,6 +9,7 @@ import typer
 from slicewise._core.errors import InputError
 from slicewise.cli.compare_command import compare_command
 from slicewise.cli.distance_command import distance_command
+from slicewise.cli.flow_command import flow_command
 from slicewise.cli.sum_command import sum_command
 from slicewise.cli.terminal import show
 
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command("compare")(compare_command)
 app.command("distance")(distance_command)
+app.command("flow")(flow_command)
 app.command("sum")(sum_command)
 
 
