@@ -196,9 +196,9 @@ def growth() -> None:
 
 def groups() -> None:
     columns = ["changed", "found", "false alarms", "smallest p", "time"]
-    table = Table("1,000 groups of 100 × 10 against a control of 2,000, fdr 0.05", columns)
-    labels = np.repeat(np.arange(1001), [2000] + 1000 * [100])
-    for changed in (1, 100):
+    table = Table("500 groups of 100 × 10 against a control of 2,000, fdr 0.05", columns)
+    labels = np.repeat(np.arange(501), [2000] + 500 * [100])
+    for changed in (1, 50):
         x = datasets.normal(len(labels), 10, changed)
         x[(labels >= 1) & (labels <= changed), 0] += 0.8
         test = partial(sw.compare_to_control, x, labels, control=0, rng=0)
