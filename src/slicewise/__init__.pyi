@@ -22,6 +22,14 @@ from .divergences.smoothed import L2 as L2
 from .divergences.smoothed import IntegralTransform as IntegralTransform
 from .divergences.wasserstein import Cramer as Cramer
 from .divergences.wasserstein import Wasserstein as Wasserstein
+from .flows.flow import flow as flow
+from .flows.result import FlowResult as FlowResult
+from .flows.result import FlowState as FlowState
+from .flows.schemes import Euler as Euler
+from .flows.schemes import Momentum as Momentum
+from .flows.svgd import svgd as svgd
+from .flows.theory import FlowConstants as FlowConstants
+from .flows.theory import flow_constants as flow_constants
 from .inference.control import ControlResult as ControlResult
 from .inference.control import compare_to_control as compare_to_control
 from .inference.two_sample import ColumnChange as ColumnChange
@@ -43,6 +51,9 @@ from .kernels import SmoothedCumulative as SmoothedCumulative
 from .kernels import ThinPlate as ThinPlate
 from .kernels.smoothers import Smoothstep as Smoothstep
 from .report.comparison import comparison_report as comparison_report
+from .report.flow_plots import animate_flow as animate_flow
+from .report.flow_plots import plot_flow as plot_flow
+from .report.flow_plots import plot_losses as plot_losses
 from .slices import directions as directions
 from .slices.families import CustomSlices as CustomSlices
 from .slices.families import Linear as Linear

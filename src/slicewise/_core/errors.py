@@ -13,7 +13,7 @@ def check_number(name: str, value: object, *, above: float, inclusive: bool = Fa
     """Return `value` as a float if it is finite and above a bound."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
-        if math.isfinite(number) and (number >= above if inclusive else number > above):
+        if abs(number) < math.inf and (number >= above if inclusive else number > above):
             return number
     bound = f"at least {above:g}" if inclusive else f"greater than {above:g}"
     raise InputError(f"{name} must be a finite number {bound}, not {value!r}")

@@ -23,7 +23,7 @@ CHECK = 2e6
 CHECK_PER_TARGET = 100.0
 
 # The first landmarks and slices of a quadratic form, for each point.
-FIRST_FORM = 300.0
+FIRST_FORM = 350.0
 
 ORDERING_PER_POINT = 160.0
 SORTING_PER_POINT = 120.0
@@ -72,7 +72,7 @@ def products(count: float) -> float:
 
 def counting_pass(dim: int, itemsize: int) -> float:
     """One point on one slice, put into its cell."""
-    return 0.6 + 1.15 * _MULTIPLY_ADD * dim * itemsize / 4
+    return 0.65 + 1.15 * _MULTIPLY_ADD * dim * itemsize / 4
 
 
 def spline_pass(dim: int, order: int, columns: int) -> float:

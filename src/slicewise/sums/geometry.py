@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
-from slicewise._core.inputs import on_both
 from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels.formula import DISTANCE
@@ -81,10 +80,9 @@ class Core:
     far_targets: Indices
 
 
-def cores(centre: Floats, x: Floats, y: Floats) -> Iterator[Core]:
-    """Yield ever smaller balls about `centre`: the first holds every point, the last most."""
-    x_radii, y_radii = on_both(lambda points: distances_from(centre, points), x, y)
-    radii = np.sort(x_radii if y is x else np.concatenate([x_radii, y_radii]))
+def cores(x_radii: Floats, y_radii: Floats) -> Iterator[Core]:
+    """Yield ever smaller balls: the first holds every point, the last most."""
+    radii = np.sort(x_radii if y_radii is x_radii else np.concatenate([x_radii, y_radii]))
     outside, last = 0, np.inf
     while outside <= len(radii) // 8:
         radius = float(radii[-1 - outside])

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from slicewise._backends.cpu.lines import Block, LineSpreader, projected_blocks
+from slicewise._backends.cpu.lines import LINES_AT_ONCE, Block, LineSpreader, projected_blocks
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels import Kernel
 from slicewise.sums import costs
@@ -68,10 +68,11 @@ class LineGrids:
         self, directions: Floats, points: Floats, weights: Floats, ends: Indices
     ) -> Floats:
         """Return rounded (groups, lines, nodes) grids, for groups of rows with these ends."""
-        grids = np.zeros((len(ends), len(directions), self.nodes))
+        lines = len(directions)
+        grids = np.zeros((len(ends), lines + -lines % LINES_AT_ONCE, self.nodes))
         for rows, block in self._blocks(directions, points):
             block.count_into(grids, weights[rows], ends - rows.start)
-        return grids
+        return grids[:, :lines]
 
     def spread(self, directions: Floats, points: Floats, weights: Floats) -> Floats:
         """Return the (lines, nodes) grids of weighted points. Those of several parts add up."""

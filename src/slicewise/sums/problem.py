@@ -13,7 +13,7 @@ from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import Formula, Shape, Split
 from slicewise.sums import costs
-from slicewise.sums.geometry import Core, cores, median_distance, spread_rows
+from slicewise.sums.geometry import Core, cores, distances_from, median_distance, spread_rows
 
 SAMPLE_ROWS = 96
 # Float32 work cannot promise less than this.
@@ -106,8 +106,13 @@ class Problem:
         return centre
 
     @cached_property
+    def radii(self) -> tuple[Floats, Floats]:
+        """The distances of the sources and of the targets from the centre."""
+        return on_both(lambda points: distances_from(self.centre, points), self.x, self.y)
+
+    @cached_property
     def cores(self) -> list[Core]:
-        return list(cores(self.centre, self.x, self.y))
+        return list(cores(*self.radii))
 
     @cached_property
     def frame(self) -> Frame:

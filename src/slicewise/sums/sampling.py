@@ -71,7 +71,7 @@ def fill_by_sampling(
 
     The kernel must decay. `allowed` gives the error that sums of a given size may have.
     """
-    radii = distances_from(problem.centre, problem.x)
+    radii = problem.radii[0]
     order = np.argsort(-radii)
     shells = [order[shell] for shell in _shells(len(order))]
     known = np.zeros((len(rows), weights.shape[1]))

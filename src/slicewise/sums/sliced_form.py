@@ -22,7 +22,7 @@ from slicewise.sums.problem import Problem
 from slicewise.sums.slicing import MOST_NODES, node_count, slicing_core
 
 # Directions of one set depend on each other, so the error is the spread between sets.
-FEWEST_SETS, FIRST_SET, MOST_SETS_A_ROUND, LARGEST_SET = 12, 16, 32, 1024
+FEWEST_SETS, FIRST_SET, MOST_SETS_A_ROUND, LARGEST_SET = 12, 16, 40, 1024
 # This many standard errors, plus the grid's bias, must fit in the tolerance.
 STANDARD_ERRORS = 3.0
 BIAS_SHARE = 0.2
@@ -146,7 +146,7 @@ class SlicedForm:
         dim = self.problem.dim
         lines = np.vstack([directions(size, dim, rule=rule, rng=self.rng) for _ in range(sets)])
         # An even number of jobs, short enough for Ctrl-C and small enough for the cache.
-        most = max(6, min(96, 2**18 // self.grids.nodes, int(3e8 / self.slice_cost())))
+        most = max(6, min(288, 2**18 // self.grids.nodes, int(3e8 / self.slice_cost())))
         length = 6 * math.ceil(len(lines) / (12 * math.ceil(len(lines) / (2 * most))))
         found = map_jobs(lambda job: self._measure(lines[job]), blocks(len(lines), length))
         forms, changes = np.hstack(found).reshape(2, sets, size)
@@ -183,7 +183,7 @@ def climb_slices(
     problem = form.problem
     budget = costs.ATTEMPT_SHARE * exact_cost - problem.outside_cost(form.core, 1)
     fewest = max(FEWEST_SETS * FIRST_SET, fewest_slices(problem))
-    landmarks = landmarks or LEAF * (2 if form.grids.rounded else 4)
+    landmarks = landmarks or LEAF * (3 if form.grids.rounded else 6 if problem.dim > 8 else 3)
     while True:
         if not form.sets or landmarks:
             cost = fewest * form.slice_cost() + (form.landmark_cost(landmarks) if landmarks else 0)
@@ -207,7 +207,8 @@ def climb_slices(
         rate = 1.0 if problem.dim <= 3 else 2.0
         missing = form.count * (min(STANDARD_ERRORS * error / (allowed - bias), 1e6) ** rate - 1)
         more = min(3 * known, MOST_LANDMARKS)
-        payoff = 8 if form.grids.rounded else 2.5
+        # Landmarks do little for a kink, whose share of the form is spread over all orders.
+        payoff = 6 if form.grids.rounded else 2.5
         price = form.landmark_cost(more)
         pays = more > 1.5 * known and missing * form.slice_cost() > payoff * price
         if pays and price + fewest * form.slice_cost() < budget:
@@ -217,8 +218,9 @@ def climb_slices(
         if missing * form.slice_cost() > budget + exact_cost / 2:
             return None
         # A guess from few sets is rough, so the first step stops short of it.
-        missing *= 0.7 if len(form.sets) == FEWEST_SETS and missing > 2 * form.count else 1.1
-        size = 16 * int(np.clip(math.ceil(missing / MOST_SETS_A_ROUND / 16), 1, LARGEST_SET // 16))
-        sets = int(np.clip(math.ceil(missing / size), 6, 2 * MOST_SETS_A_ROUND))
+        missing *= 0.6 if len(form.sets) == FEWEST_SETS and missing > 2 * form.count else 1.1
+        # The best sets of directions have a power of two.
+        size = 2 ** math.ceil(math.log2(np.clip(missing / MOST_SETS_A_ROUND, 16, LARGEST_SET)))
+        sets = int(np.clip(math.ceil(missing / size), 4, 2 * MOST_SETS_A_ROUND))
         budget -= sets * size * form.slice_cost() + costs.STEP
         form.add_sets(sets, size)

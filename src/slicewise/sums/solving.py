@@ -107,7 +107,7 @@ def measured_error(plan: Plan | OwnSums, weights: Floats, sums: Floats) -> float
     if plan.approximation is None:
         return 0.0
     # A few outliers may hold most of the error, so they are probed on their own account.
-    signs = magnitudes(sums).max(axis=1), distances_from(plan.problem.centre, plan.problem.y)
+    signs = magnitudes(sums).max(axis=1), plan.problem.radii[1]
     last = -min(EXTREME_PROBES, len(sums))
     extreme = np.unique([np.argpartition(sign, last)[last:] for sign in signs])
     others = np.delete(np.arange(len(sums)), extreme)

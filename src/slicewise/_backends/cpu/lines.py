@@ -82,22 +82,25 @@ def _transfer(block: Any, values: Any, moments: Any, pieces: Any, cells: Any) ->
 def _count(block: Any, weights: Any, ends: Any, grids: Any, cells: Any) -> None:
     """Add each weight to its cell on every line. Rows up to ends[g] belong to grids[g]."""
     points, centre, directions, raw, panels, positions, shifts = block
-    width = lanes(panels)
+    width, length, last = lanes(panels), cells.shape[1], shifts.shape[0] - 1
     zero, end = filled(panels, 0.0), filled(panels, grids.shape[2] - 0.5)
     pack_targets(points, centre, raw, panels)
-    for line in range(grids.shape[1]):
-        row = line % LINES_AT_ONCE
-        if row == 0:
-            _project(directions, line, panels, positions)
-        shift = broadcast(shifts, line)
-        for i in range(0, cells.shape[0], width):
-            places = load(positions, row * positions.shape[1] + i) + shift
-            split_cells(smaller(if_less(zero, places, places, zero), end), cells, i)
+    for line in range(0, grids.shape[1], LINES_AT_ONCE):
+        _project(directions, line, panels, positions)
+        for row in range(LINES_AT_ONCE):
+            shift = broadcast(shifts, line + row if line + row < last else last)
+            for i in range(0, panels.shape[0] * width, width):
+                places = load(positions, row * positions.shape[1] + i) + shift
+                places = smaller(if_less(zero, places, places, zero), end)
+                split_cells(places, cells, row * length + i)
         start = np.uintp(0)
         for group in range(ends.shape[0]):
-            grid, stop = grids[group, line], ends[group]
+            own, stop = grids[group, line : line + LINES_AT_ONCE], ends[group]
+            # Taking the lines in turn keeps an addition from waiting for one to the same cell.
             for point in range(start, stop):
-                grid[cells[point]] += weights[point]
+                weight = weights[point]
+                for row in range(LINES_AT_ONCE):
+                    own[row, cells[row, point]] += weight
             start = stop
 
 
@@ -129,8 +132,11 @@ class Block:
         _transfer(self._arrays, values, moments, pieces, np.empty(values.shape[2], np.uint32))
 
     def count_into(self, grids: Floats, weights: Floats, ends: Indices) -> None:
-        """Add weights to (groups, lines, cells) histograms, for groups that end at these rows."""
-        cells = np.empty(_whole_vectors(self.count, self.dtype), np.uint32)
+        """Add weights to (groups, lines, cells) histograms, for groups that end at these rows.
+
+        The lines of `grids` are padded to a multiple of `LINES_AT_ONCE`.
+        """
+        cells = np.empty(self._arrays[5].shape, np.uint32)
         stops = np.clip(ends, 0, self.count).astype(np.uintp)
         _count(self._arrays, read_only(weights), stops, grids, cells)
 
