@@ -22,6 +22,9 @@ class Reading:
 class Drift(ABC):
     """A velocity field that depends on the particles."""
 
+    # Whether two readings of the same particles may differ by much.
+    random = False
+
     @abstractmethod
     def read(self, x: Floats, sharpness: float = 1.0) -> Reading:
         """Return the loss and the velocities.
@@ -47,6 +50,8 @@ def descent(found: Gradients, samples: Samples, *, squared: bool) -> Reading:
 
 class GradientDrift(Drift):
     """The drift of any divergence, from its gradient."""
+
+    random = True
 
     def __init__(
         self, divergence: Divergence, samples: Samples, rng: np.random.Generator, *, squared: bool

@@ -90,8 +90,8 @@ def flow(
     start = scales.samples.x.astype(np.float64)
     with serial_blas():
         stepper, constants = _stepper(divergence, scheme, scales, steps, generator)
-    limits = Limits(scales.finest or 1.0, scales.extent)
-    result = Run(stepper, controls, limits, export).from_start(start)
+        limits = Limits(scales.finest or 1.0, scales.extent)
+        result = Run(stepper, controls, limits, export).from_start(start)
     result = replace(result, target=scales.samples.y)
     if not isinstance(stepper, EulerStepper) or constants is None:
         return result
@@ -114,7 +114,7 @@ def _checked(
     if target is None:
         raise InputError("target is None, but a flow needs a sample to move towards")
     first, second, result_type = as_points(
-        x, target, x_weights=x_weights, target_weights=target_weights
+        x, target, y_name="target", x_weights=x_weights, target_weights=target_weights
     )
     x_weights, _ = as_probabilities("x_weights", x_weights, len(first))
     y_weights, _ = as_probabilities("target_weights", target_weights, len(second))
@@ -216,4 +216,5 @@ def _noise_margins(
     speeds = np.array([stepper.speeds_per_noise.get(k, np.inf) for k in range(len(distances))])
     margins = np.full(len(distances), np.inf)
     with np.errstate(over="ignore"):
-        return np.square(np.divide(speeds, 2 * bound * distances, out=margins, where=distances > 0))
+        np.divide(speeds, 2 * bound * distances, out=margins, where=distances > 0)
+        return margins**2

@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from slicewise._core.types import Floats
+from slicewise.divergences.base import Wanted
 from slicewise.divergences.mmd import SquaredMMD
 from slicewise.divergences.samples import Samples, masses
-from slicewise.flows.drift import Drift, Reading, between
+from slicewise.flows.drift import Drift, Reading, between, descent
 from slicewise.flows.scales import Scales
 from slicewise.kernels import Kernel, SmoothedCumulative
 from slicewise.kernels.base import ScaledKernel
 from slicewise.sums.entry import checked_sums, gradient_tolerance
+from slicewise.sums.forms import shares_tiles
 from slicewise.sums.methods import Auto, Exact, as_method
+from slicewise.sums.problem import Problem
 
 # A curve of losses needs no more accuracy than this, and more is dear once the samples are close.
 LOSS_TOLERANCE = 0.05
@@ -40,9 +43,12 @@ class KernelDrift(Drift):
         self._kernel, self._rng = kernel, rng
         self._lengths = _lengths(kernel, scales, free) if anneal else None
         self._method, self._tol = as_method(mmd.method).for_loop(), gradient_tolerance(mmd.tol)
+        self.random = not isinstance(self._method, Auto | Exact)
         self.divergence = replace(mmd, kernel=kernel)
         self._loss = _Loss(self.divergence, samples, rng)
         self._weights = np.concatenate([-self._loss.own, self._loss.other])[:, None]
+        problem = Problem(self._pooled, self._pooled, kernel, mmd.tol).in_working_precision()
+        self._in_one_pass = not self._loss.keeps and shares_tiles(problem, self._method)
 
     def _local(self, points: Floats) -> Floats:
         return (points - self._origin).astype(self._dtype, copy=False)
@@ -64,6 +70,10 @@ class KernelDrift(Drift):
     def _read(self, x: Floats, places: Floats, kernel: Kernel) -> Reading:
         pooled = self._pooled
         pooled[: len(x)] = self._local(x)
+        if places is x and kernel == self._kernel and self._in_one_pass:
+            samples = replace(self._samples, x=pooled[: len(x)], y=pooled[len(x) :])
+            found = self.divergence._gradients(samples, self._rng, Wanted(y=False))
+            return descent(found, samples, squared=True)
         at = pooled[: len(x)] if places is x else self._local(places)
         slopes, _ = checked_sums(
             pooled, at, self._weights, kernel, self._tol, self._method, self._rng, gradient=True
@@ -92,13 +102,13 @@ class _Loss:
         self.own = self._masses / ((1 - left_out) or 1.0)
         self.other = masses(samples.y_weights, len(samples.y))
         large = len(samples.y) > LARGE_TARGET * len(samples.x)
-        self._keeps = large and isinstance(self._method, Auto | Exact)
+        self.keeps = large and isinstance(self._method, Auto | Exact)
         self._constant, self._error, self._tol = 0.0, math.inf, 0.0
 
     def __call__(self, pooled: Floats) -> float:
         count = len(self.own)
         samples = replace(self._samples, x=pooled[:count], y=pooled[count:])
-        if not self._keeps:
+        if not self.keeps:
             return self._mmd._value(samples, self._rng)
         weights = np.concatenate([self.own, -2 * self.other])[:, None]
         kernel = self._mmd.kernel

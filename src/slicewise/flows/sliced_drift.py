@@ -58,7 +58,8 @@ class SlicedDrift(Drift):
         )
         self._goal: Lines | None = None
         size = sliced._family.count * (len(samples.x) + len(samples.y))
-        if not sliced._slices_vary(self._dim) and size <= KEPT_VALUES:
+        self.random = sliced._slices_vary(self._dim)
+        if not self.random and size <= KEPT_VALUES:
             values = self._projector.project(samples.y, sliced._draw(self._dim, rng))
             self._goal = sorted_lines(values, samples.y_weights)
         self._widening = self._first_widening(scales) if anneal else 1.0

@@ -24,6 +24,9 @@ SLOWEST = 0.1
 STEADY_COSINE, GROWTH = 0.95, 1.2
 # One whose velocity turns further from its heading than this loses half of its momentum.
 TURNED_COSINE = -0.5
+# A random drift is read twice this often. Where the cosine of the two is low, full moves would be
+# mostly noise, so they shrink with its root.
+STEPS_BETWEEN_DOUBLES, LEAST_AGREEMENT, ENOUGH_AGREEMENT = 10, 0.01, 0.25
 # The first move is blurred by this share, since a kernel never parts particles that coincide.
 JITTER = 0.01
 # Its multiples spread evenly over the unit interval.
@@ -41,7 +44,7 @@ def normal_like(x: Floats, rng: np.random.Generator) -> Any:
 
 def typical_length(rows: Floats) -> float:
     """Return the root mean square of the rows' lengths."""
-    return float(array_namespace(rows).linalg.vector_norm(rows)) / math.sqrt(rows.shape[0])
+    return math.sqrt(_inner(rows, rows) / len(rows))
 
 
 class Stepper(ABC):
@@ -110,7 +113,7 @@ class MomentumStepper(Stepper):
     ) -> None:
         self._drift, self._lengths, self._momentum = drift, lengths, momentum
         self._steps, self._rng, self._rigid, self._jump = steps, rng, rigid, jump
-        self._shrink = 1.0
+        self._shrink = self._agreement = 1.0
         self._forget()
 
     def _forget(self) -> None:
@@ -126,7 +129,14 @@ class MomentumStepper(Stepper):
         sharpness = self._sharpness(step)
         # Wider kernels keep coming back, and momentum blends them in. A narrow one alone would
         # strand the particles that it cannot see.
-        return self._drift.read(x, sharpness * (step * GOLDEN % 1) if sharpness < 1 else 1.0)
+        sharpness *= step * GOLDEN % 1 if sharpness < 1 else 1
+        reading = self._drift.read(x, sharpness)
+        if self._drift.random and step % STEPS_BETWEEN_DOUBLES == 0:
+            first, second = reading.velocity, self._drift.read(x, sharpness).velocity
+            sizes = len(x) * typical_length(first) * typical_length(second)
+            agreement = max(_inner(first, second) / (sizes or math.inf), LEAST_AGREEMENT)
+            self._agreement = (self._agreement + agreement) / 2 if step else agreement
+        return reading
 
     def move(self, x: Floats, reading: Reading, step: int) -> Floats:
         length = self._lengths(x, self._sharpness(step))
@@ -158,7 +168,8 @@ class MomentumStepper(Stepper):
         self._gain = xp.clip(self._gain * xp.where(steady < 0, 0.5, factors), 1.0, None)
         self._heading *= xp.where(cosines < TURNED_COSINE, self._momentum / 2, self._momentum)
         self._heading += velocity * ((1 - self._momentum) / speed)
-        share = self._shrink * cooled / (1 - self._momentum**self._count)
+        trust = min(1.0, math.sqrt(self._agreement / ENOUGH_AGREEMENT))
+        share = self._shrink * trust * cooled / (1 - self._momentum**self._count)
         move: Floats = self._heading * (share if self._rigid else share * self._gain)
         if self._rigid:
             move += (self._gain - 1) * _mean(move)
@@ -169,10 +180,15 @@ class MomentumStepper(Stepper):
         self._forget()
 
 
+# einsum is quick on narrow rows, and its sums do not depend on the number of BLAS threads.
+
+
 def _mean(rows: Floats) -> Any:
-    xp = array_namespace(rows)
-    # A product is several times faster than a mean down narrow columns.
-    return xp.full((1, len(rows)), 1 / len(rows), dtype=rows.dtype, device=device(rows)) @ rows
+    return array_namespace(rows).einsum("nd->d", rows)[None] / len(rows)
+
+
+def _inner(first: Floats, second: Floats) -> float:
+    return float(array_namespace(first).einsum("nd,nd->", first, second))
 
 
 def _dots(first: Floats, second: Floats) -> Any:

@@ -198,7 +198,7 @@ def _stepper(
     def lengths(x: Floats, sharpness: float) -> Floats:
         # A straggler comes back by a share of its own distance.
         away = np.abs(x - some_rows(x, SCALE_ROWS).mean(axis=0))
-        reach = np.maximum(away, drift.spreads(x), out=away)
+        reach: Floats = np.maximum(away, drift.spreads(x), out=away)
         reach *= between(first, last, sharpness)
         return reach
 

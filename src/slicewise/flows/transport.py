@@ -112,7 +112,7 @@ class Transport(Stepper):
             ordered, order = sort_with_order(values[job])
             gaps = np.subtract(sort_values(goals[job]), ordered, out=ordered)
             unsort(gaps, order, values[job])
-            return float(np.vdot(gaps, gaps)) / values.shape[1]
+            return float(np.vdot(gaps, gaps) / values.shape[1])
 
         def by_mass(job: slice) -> float:
             lines, order = lines_with_order(values[job], weights)

@@ -56,8 +56,10 @@ class _Scene:
         """Draw one state on axes that fit all of them, and return the particles' artist."""
         size = float(np.clip(3000 / len(self.states[0]), 1, 12))
         if self._target is not None:
-            ax.scatter(*self._target.T, s=3 * size, color=TARGET, linewidths=0, label="target")
-        dots = ax.scatter(*self.states[index].T, s=size, color=PARTICLES, lw=0, label="particles")
+            across, up = self._target.T
+            ax.scatter(across, up, s=3 * size, color=TARGET, lw=0, label="target")
+        across, up = self.states[index].T
+        dots = ax.scatter(across, up, s=size, color=PARTICLES, lw=0, label="particles")
         ax.update_datalim(self._corners)
         ax.autoscale_view()
         ax.set(title=self.title(index), aspect="equal" if self._square else "auto")
