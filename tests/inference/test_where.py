@@ -23,6 +23,13 @@ def test_one_small_column_among_many_large_ones_ranks_first():
     assert sorted(column.name for column in result.columns) == list(range(60))
 
 
+def test_a_huge_change_stands_far_above_the_null():
+    x, y = np.random.default_rng(0).normal(size=(2, 2000, 200))
+    y[:, 1] += 3
+    result = sw.two_sample_test(x, y, n_resamples=199, rng=0)
+    assert result.columns[0].statistic > result.null_distribution.max() + 2.5
+
+
 def test_effects_are_shares_of_rows_and_break_ties_in_the_ranking():
     x, y = np.random.default_rng(0).normal(size=(2, 1500, 4))
     y = y * [1, 1, 2, 0] + [0.5, 2, 0, 0]

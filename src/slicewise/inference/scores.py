@@ -155,7 +155,8 @@ class Scores:
         explained = self._by_test(np.square(gaps, out=gaps)) / self._variation
         # A large change also spreads the bins, and so the null, which would cap its score. The
         # likelihood ratio of an analysis of variance has no such cap.
-        return np.cbrt(LEAST_SQUARE - self._variation * np.log1p(-MOST_EXPLAINED * explained))
+        ratios: Floats = -self._variation * np.log1p(-MOST_EXPLAINED * explained)
+        return np.cbrt(ratios + LEAST_SQUARE)
 
     def _power_sums(self, masks: Masks) -> Floats:
         parts = [Normalisation.power_sums(self._roots(part)) for part in self.in_parts(masks)]
