@@ -21,7 +21,7 @@ from slicewise.inference.summary import Plan
 
 @settings(max_examples=60)
 @given(st.integers(1, 5000), st.integers(1, 5000))
-@example(23, 5000)  # about the worst case
+@example(35, 5000)  # about the worst case
 def test_movable_bins_are_equal_and_lose_little(n, m):
     x, y = into_bins(np.empty(n), np.empty(m), as_units(None, n, m), np.random.default_rng(0))
     sizes = np.concatenate([np.bincount(s.bins, minlength=s.count)[: s.count] for s in (x, y)])

@@ -155,8 +155,9 @@ class Scores:
         explained = self._by_test(np.square(gaps, out=gaps)) / self._variation
         # A large change also spreads the bins, and so the null, which would cap its score. The
         # likelihood ratio of an analysis of variance has no such cap.
-        ratios: Floats = -self._variation * np.log1p(-MOST_EXPLAINED * explained)
-        return np.cbrt(ratios + LEAST_SQUARE)
+        ratios = -self._variation * np.log1p(-MOST_EXPLAINED * explained)
+        roots: Floats = np.cbrt(ratios + LEAST_SQUARE)
+        return roots
 
     def _power_sums(self, masks: Masks) -> Floats:
         parts = [Normalisation.power_sums(self._roots(part)) for part in self.in_parts(masks)]
