@@ -263,6 +263,12 @@ def on_both(change: Callable[[Floats], Any], x: Floats, y: Floats) -> tuple[Any,
     return changed, changed if y is x else change(y)
 
 
+def as_narrow_as(gradient: Floats, points: Floats) -> Floats:
+    """Return a finished gradient in its points' float type, which may halve its memory."""
+    with np.errstate(over="ignore", under="ignore"):
+        return np.asarray(gradient, points.dtype, "C")
+
+
 def check_weight_shape(name: str, shape: Shape, count: int) -> None:
     if len(shape) not in (1, 2) or shape[0] != count or 0 in shape:
         raise InputError(

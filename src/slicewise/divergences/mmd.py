@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from slicewise._core.errors import InputError
+from slicewise._core.inputs import as_narrow_as
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.samples import Samples, masses
@@ -164,7 +165,7 @@ class _Pair:
     def in_points(self, side: int) -> Floats:
         slopes = self._witness(side, gradient=True)
         slopes *= 2 * self.masses[side][:, None]
-        return slopes
+        return as_narrow_as(slopes, self.points[side])
 
     def in_weights(self, side: int) -> Floats:
         slopes = 2 * self._witness(side, gradient=False)

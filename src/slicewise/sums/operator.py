@@ -4,6 +4,7 @@ import math
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -170,7 +171,7 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
 
     def dot(self, x: Any) -> Any:
         """Return the sums for (N,) or (N, C) weights, or the product with another operator."""
-        if isinstance(x, LinearOperator) or np.isscalar(x):
+        if isinstance(x, LinearOperator | Number):
             return super().dot(x)
         return self._apply(_Product(self), x)
 
@@ -254,7 +255,7 @@ class _Product(Rule):
             partial(side._slopes, tol, x.dtype == np.float64) for side in (transposed, operator)
         )
         weights = as_weights("weights", arrays["weights"], len(x))
-        backward = Backward(x, y, kernel, transposed._product, *slopes)
+        backward = Backward(x, y, kernel, operator._method, transposed._product, *slopes)
         return backward.gradients(arrays, weights, cotangent, wanted)
 
 

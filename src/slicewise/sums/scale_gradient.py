@@ -33,10 +33,15 @@ def at_scale(kernel: object, scale: UserArray) -> ScaledKernel:
     return kernel.with_scale(as_number("scale", scale))
 
 
-def _middle(*samples: Floats) -> tuple[Floats, Floats]:
-    """Return a few of the points, and their centre."""
-    rows = np.vstack([x[spread_rows(len(x), SAMPLE_ROWS)] for x in samples], dtype=np.float64)
-    return rows, np.sort(rows, axis=0)[len(rows) // 2]
+def _some_rows(*samples: Floats) -> Floats:
+    return np.vstack([x[spread_rows(len(x), SAMPLE_ROWS)] for x in samples], dtype=np.float64)
+
+
+def middle(*samples: Floats) -> Floats:
+    """Return a float64 centre of the points, which no outlier moves."""
+    rows = _some_rows(*samples)
+    centre: Floats = np.sort(rows, axis=0)[len(rows) // 2]
+    return centre
 
 
 def tightened(kernel: Kernel, x: Floats, y: Floats, tol: float) -> tuple[Floats, Floats, float]:
@@ -44,8 +49,10 @@ def tightened(kernel: Kernel, x: Floats, y: Floats, tol: float) -> tuple[Floats,
 
     The identity multiplies their errors by the points' distance from the centre, in lengths.
     """
-    rows, centre = _middle(x, y)
-    lever = distances_from(centre, rows).mean() / kernel.in_dimension(x.shape[1]).length
+    lever = (
+        distances_from(middle(x, y), _some_rows(x, y)).mean()
+        / kernel.in_dimension(x.shape[1]).length
+    )
     if lever > FLOAT32_LEVER:
         x, y = on_both(lambda points: points.astype(np.float64, copy=False), x, y)
     return x, y, tol / max(float(lever), 1.0)
@@ -62,7 +69,7 @@ def scale_gradient(
 ) -> float:
     """Return ∂ℓ of a value that is linear in the kernel, from its gradients in all its points."""
     assert kernel.scale is not None
-    centre = _middle(*samples)[1]
+    centre = middle(*samples)
     moment = sum(
         float(np.einsum("nd,nd->", points[rows] - centre, gradient[rows]))
         for points, gradient in zip(samples, gradients, strict=True)

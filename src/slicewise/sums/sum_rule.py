@@ -75,7 +75,9 @@ class SumRule(Rule):
             return checked_sums(*arguments, gradient=gradient)[0]
 
         parts = partial(sums, y, x, False), partial(sums, y, x, True), partial(sums, x, y, True)
-        return Backward(x, y, kernel, *parts).gradients(arrays, weights, cotangent, wanted)
+        return Backward(x, y, kernel, self.method, *parts).gradients(
+            arrays, weights, cotangent, wanted
+        )
 
     def record(self, framework: Framework, arrays: Arrays, rng: Seed) -> UserArray:
         """Return the sums in the framework, with their derivative recorded."""

@@ -17,6 +17,8 @@ from slicewise._core.errors import InputError
 from slicewise._core.inputs import result_type
 from slicewise._core.types import Floats, Seed, UserArray
 
+PADDED_ROWS = 32
+
 
 def _seed_words(key: Array) -> Array:
     """Return a key's words, the lowest first, so that `jax.random.key(n)` is the seed n."""
@@ -56,6 +58,8 @@ def _run_pass(
 
 
 def _forward_pass(call: Call, kept: Names, operands: Sequence[Array]) -> Sequence[Array]:
+    # JAX hands a Python number on as it is.
+    operands = [jnp.asarray(operand) for operand in operands]
     run = partial(call.forward, kept, seeded=seeded)
     return _run_pass(run, call.forward_specs(kept, operands), operands)
 
@@ -66,7 +70,7 @@ def _recorded(call: Call, *operands: Array) -> Array:
 
 
 def _forward(call: Call, *primals: Any) -> tuple[Array, Any]:
-    operands = [primal.value for primal in primals]
+    operands = [jnp.asarray(primal.value) for primal in primals]
     wanted = [name for name, primal in zip(call.names, primals, strict=True) if primal.perturbed]
     value, state, *kept = _forward_pass(call, call.keeps(wanted), operands)
     return value, (operands, state, dict(zip(wanted, kept or [None] * len(wanted), strict=True)))
@@ -137,17 +141,18 @@ def on_host(function: SliceFunction, point: Array, row: Array) -> HostFunction:
         return closed(point[None], row[None], *held)[0, 0]
 
     table = jax.vmap(jax.vmap(one, (None, 0)), (0, None))
-    values = jax.jit(table)
-    gradients = jax.jit(lambda points, rows, slopes: jax.vjp(table, points, rows)[1](slopes))
 
     def run(points: Floats, parameters: Floats) -> tuple[Floats, Callable[[Floats], list[Floats]]]:
-        inputs = as_array(points, point), as_array(parameters, row)
-        found = values(*inputs)
+        # JAX compiles anew for each shape, so the rows of a shrinking search are padded.
+        count, extra = len(parameters), -len(parameters) % PADDED_ROWS
+        padded = np.pad(parameters, ((0, extra), (0, 0)), "edge")
+        values, transposed = jax.vjp(table, as_array(points, point), as_array(padded, row))
 
         def pull_back(slopes: Floats) -> list[Floats]:
-            return [np.asarray(g, np.float64) for g in gradients(*inputs, as_array(slopes, found))]
+            in_points, in_rows = transposed(as_array(np.pad(slopes, ((0, 0), (0, extra))), values))
+            return [np.asarray(in_points, np.float64), np.asarray(in_rows, np.float64)[:count]]
 
-        return np.asarray(found, np.float64), pull_back
+        return np.asarray(values, np.float64)[:, :count], pull_back
 
     return run
 
