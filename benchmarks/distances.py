@@ -95,23 +95,30 @@ def honesty() -> None:
 
 
 def pairwise() -> None:
-    """The loops are timed on a part of the pairs, and are given each group's own term for free."""
+    """The loops are timed on 200 of the pairs."""
     count, size, rng = 1000, 200, np.random.default_rng(0)
     groups = datasets.normal(count * size, 50).reshape(count, size, 50)
     groups[::2] += 0.1 * rng.standard_normal((count // 2, 1, 50))
     call = partial(sw.pairwise, groups.reshape(-1, 50), np.repeat(range(count), size), rng=0)
     sw.pairwise(groups[:60].reshape(-1, 50), np.repeat(range(60), size))
     ours, found = timed(call, warm=False)
-    exact, truth = timed(partial(call, divergence=sw.SquaredMMD("energy", tol=0)), warm=False)
-    apart = ~np.eye(count, dtype=bool)
-    error = np.abs(found.values[apart] / truth.values[apart] - 1).max()
+    wide, pairs = groups.astype(float), rng.choice(count, (300, 2))
+    means = [
+        [cdist(wide[a], wide[b]).mean() for a, b in [(i, j), (i, i), (j, j)]] for i, j in pairs
+    ]
+    truth = np.dot(means, [2, -1, -1])
+    error = np.max(np.abs(found.values[*pairs.T] - truth) / np.where(truth > 0, truth, 1))
     table = Table("Energy distances of 1,000 groups of 200 × 50", ["way", "time", "ratio"])
-    table.row(f"pairwise, largest error {error:.2%}", duration(ours), "")
-    table.row("pairwise, tol=0", duration(exact), f"{exact / ours:.1f}×")
-    wide, tensors = groups[:201].astype(float), torch.from_numpy(groups[:201])
+    table.row(f"pairwise, largest error in 300 pairs {error:.0e}", duration(ours), "")
+    tensors = torch.from_numpy(groups[:201])
+    first, others = wide[0], wide[1:201]
     loops = {
-        "loop with SciPy's cdist": lambda: [cdist(wide[0], other).mean() for other in wide[1:]],
-        "loop with torch.cdist": lambda: [torch.cdist(tensors[0], t).mean() for t in tensors[1:]],
+        "loop with SciPy's cdist": lambda: [
+            2 * cdist(first, y).mean() - cdist(first, first).mean() - cdist(y, y).mean()
+            for y in others
+        ],
+        "the same, given each group's own term": lambda: [cdist(first, y).mean() for y in others],
+        "that with torch.cdist": lambda: [torch.cdist(tensors[0], y).mean() for y in tensors[1:]],
     }
     for label, time in zip(loops, alternated(*loops.values(), seconds=1), strict=True):
         theirs = time / 200 * count * (count - 1) / 2

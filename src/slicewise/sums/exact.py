@@ -110,9 +110,9 @@ class ExactSums:
         problem = self.problem
         formula = problem.formula(gradient)
         y = problem.y if rows is None else problem.y[rows]
-        if self.sorts:
+        if problem.dim == 1 and self.sorts:
             return energy_sums(problem.x, y, weights, gradient=gradient)
-        if self._radius is None or len(y) < SCATTERED_ROWS:
+        if len(y) < SCATTERED_ROWS or self._radius is None:
             return pair_sums(formula, problem.x, y, weights, gradient=gradient)
 
         sums = sums_within(problem, formula, self._radius, weights, rows, gradient)

@@ -31,12 +31,12 @@ def distances_from(centre: Floats, points: Floats) -> Floats:
 
 
 def _positive_median(distances: Floats) -> float:
-    apart = distances[distances > 0]
-    if not len(apart):
+    flat = distances.ravel()
+    if not (apart := np.count_nonzero(flat > 0)):
         return 0.0
-    middle = len(apart) // 2
-    apart.partition(middle)
-    return float(apart[middle] if len(apart) % 2 else (apart[middle] + apart[:middle].max()) / 2)
+    middle = len(flat) - apart + apart // 2
+    flat.partition(middle)
+    return float(flat[middle] if apart % 2 else (flat[middle] + flat[:middle].max()) / 2)
 
 
 def _quantile_rows(samples: Sequence[Floats], count: int) -> Floats:

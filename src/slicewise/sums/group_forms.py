@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slicewise._backends.cpu.pairs import pair_sums
-from slicewise._core.threads import blocks, run_jobs
+from slicewise._backends.cpu.pairs import LARGEST_JOB, TARGETS_PER_JOB, BlockSums, pair_sums
+from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.slices import directions
 from slicewise.sums import costs
@@ -65,6 +65,19 @@ class Groups:
         return own[:, None] + own[self.columns] - 2 * cross
 
 
+def _sums_of_group(problem: Problem, points: Floats, weights: Floats, y: Floats) -> Floats:
+    if len(points) > TARGETS_PER_JOB:
+        return pair_sums(problem.formula(), points, y, weights)[:, 0]
+    # Targets are dear to set up, so a small group takes their place and the sums are mirrored.
+    block_sums, single = BlockSums(problem.formula(), y.dtype, False), weights.astype(y.dtype)
+    size = max(1, int(LARGEST_JOB / (len(points) * block_sums.pair_work(problem.dim, 1))))
+    unused = np.zeros((min(size, len(y)), 1), y.dtype)
+    parts = map_jobs(
+        lambda rows: block_sums(y[rows], points, unused, single).mirrored, blocks(len(y), size)
+    )
+    return np.concatenate(parts)[:, 0]
+
+
 def _exact_forms(groups: Groups) -> tuple[Floats, Floats]:
     """Return the forms and bounds on their rounding."""
     problem, count, starts = groups.problem, len(groups.ends), groups.ends - groups.sizes
@@ -82,7 +95,7 @@ def _exact_forms(groups: Groups) -> tuple[Floats, Floats]:
             return
         first = group if groups.all_pairs else 0
         rest = slice(starts[first], None)
-        sums = pair_sums(problem.formula(), points, problem.x[rest], weights)[:, 0]
+        sums = _sums_of_group(problem, points, weights, problem.x[rest])
         products = unit * np.add.reduceat(sums * groups.weights[rest], starts[first:] - rest.start)
         cross[first:, chosen.index(group)], own[group] = products, products[group - first]
 

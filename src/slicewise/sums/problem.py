@@ -45,22 +45,27 @@ class Problem:
     def symmetric(self) -> bool:
         return self.y is self.x
 
+    @property
+    def tiny(self) -> bool:
+        return len(self.x) * len(self.y) * (self.dim + 16) <= costs.TINY_WORK
+
     @cached_property
     def transposed(self) -> "Problem":
         return self if self.symmetric else replace(self, x=self.y, y=self.x)
 
     def in_float64(self) -> "Problem":
         x, y = on_both(lambda points: points.astype(np.float64, copy=False), self.x, self.y)
-        return replace(self, x=x, y=y)
+        return Problem(x, y, self.kernel, self.tol)
 
     def in_working_precision(self) -> "Problem":
         """Return the problem in float64 where float32 would gain nothing or lose the answer."""
         if self.x.dtype == np.float64:
             return self
+        if self.tiny:
+            return self.in_float64()
         formula = self.kernel.formula()
         suits_float32 = (
-            len(self.x) * len(self.y) * (self.dim + 16) > costs.TINY_WORK
-            and not 0 < self.tol < FLOAT32_TOLERANCE
+            not 0 < self.tol < FLOAT32_TOLERANCE
             and FLOAT32_RANGE**-2 < formula.rate < FLOAT32_RANGE**2
             and formula.shape != Shape.CALLBACK
         )

@@ -74,7 +74,9 @@ def is_left_exact(exact: ExactSums, method: Method, columns: int, gradient: bool
     """Whether there is nothing to plan."""
     if exact.problem.tol == 0 or isinstance(method, Exact):
         return True
-    return isinstance(method, Auto) and exact.cost(columns, gradient) < costs.WORTH_A_LOOK
+    return isinstance(method, Auto) and (
+        exact.problem.tiny or exact.cost(columns, gradient) < costs.WORTH_A_LOOK
+    )
 
 
 @contextmanager
