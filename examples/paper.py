@@ -78,17 +78,20 @@ class Trial:
             )
 
     def tuned(self, least: float | None = None) -> "Trial":
-        """Go up from the safe step or from `least`, by factors of 4, while W₂ ends lower."""
+        """Go up from the safe step or from `least`, by factors of 4, until two fail to gain."""
         dim = self.problem(0)[0].shape[1]
         step = least or sw.flow_constants(self.divergence, dim).safe_step
-        best, lowest = self, math.inf
-        while True:
+        best, lowest, failures = self, math.inf, 0
+        while failures < 2:
             trial = replace(self, scheme=replace(self.scheme or sw.Euler(), step=step))
             ends = [trial.run(seed) for seed in PILOT_SEEDS]
             distance = sum(exact_w2(end.particles, end.target) for end in ends)
-            if lowest < math.inf and (distance >= lowest or any(end.retreats for end in ends)):
-                return best
-            best, lowest, step = trial, distance, 4 * step
+            if lowest < math.inf and any(end.retreats for end in ends):
+                break
+            step, failures = 4 * step, failures + 1
+            if distance < lowest:
+                best, lowest, failures = trial, distance, 0
+        return best
 
     def curve(self, repeats: int) -> np.ndarray:
         """Return rows of steps, the mean W₂ after them, and its standard error."""

@@ -58,7 +58,8 @@ def flow(
         target: The target, (M, d).
         divergence: Any divergence with a gradient. With neither it nor a scheme, each step
             transports the particles along one orthonormal frame of slices, which is a flow of
-            sliced W₂ and by far the fastest.
+            sliced W₂ and by far the fastest. If the sizes are equal and there are no weights, its
+            last steps land each particle on a target row of its own.
         steps: The most steps. Schedules are stretched over them.
         scheme: `Momentum()`, the default for a given divergence, or the paper's `Euler(...)`.
             With a scheme, the default divergence is `Sliced()`.

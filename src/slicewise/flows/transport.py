@@ -2,6 +2,9 @@
 
 A step of 1 along such a frame gives the particles the target's law on each of its lines, so the
 step size is known, and momentum measured worse than overshooting that step by half.
+
+Slices match the two laws long before they match single rows. So if every particle can have a row
+of its own, the last few steps pair them off and go straight there.
 """
 
 import math
@@ -20,6 +23,7 @@ from slicewise.divergences.projector import (
 )
 from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.flows.drift import Reading
+from slicewise.flows.pairing import partners
 from slicewise.flows.scales import Scales
 from slicewise.flows.stepping import GOLDEN, Stepper, cooling
 
@@ -29,6 +33,8 @@ MOST_LINES = 32
 NARROWEST_COLUMN = 0.25
 # A larger target is sampled afresh at each step: this many rows a particle, or in all.
 ROWS_A_PARTICLE, FEWEST_ROWS = 16, 2**13
+# The share of the steps that goes straight to the partners, and the steps that pay for one tree.
+LANDING_SHARE, STEPS_A_TREE, MOST_TREES = 0.03, 30, 32
 
 
 class Transport(Stepper):
@@ -45,6 +51,11 @@ class Transport(Stepper):
         self._origin = scales.rows[1][0, :, None]
         self._target = self._local(self._samples.y)
         self._angle, self._shrink = rng.uniform(0, math.pi), 1.0
+        x, y = self._samples.x, self._samples.y
+        weighted = self._samples.x_weights is not None or self._samples.y_weights is not None
+        self._pairs_off = len(x) == len(y) and not weighted
+        self._landing = steps - math.ceil(LANDING_SHARE * steps) * self._pairs_off
+        self._partners: Floats | None = None
 
     def _local(self, points: Floats) -> Floats:
         return np.subtract(points.T, self._origin, order="C")
@@ -55,7 +66,9 @@ class Transport(Stepper):
             square, moves = self._along_axes(local)
             return Reading(math.sqrt(square), moves.T)
         square, moves = self._along_frame(local, step)
-        if step in (0, self._steps - 1):
+        if self._landing <= step < self._steps:
+            moves = (self._partners_of(local) - local) / (self._steps - step)
+        elif step in (0, self._steps - 1):
             # The first step removes any offset and units. The last gets each column exactly right.
             moves = self._along_axes(local)[1]
         return Reading(math.sqrt(square), moves.T)
@@ -65,6 +78,16 @@ class Transport(Stepper):
 
     def retreat(self) -> None:
         self._shrink /= 2
+
+    def _partners_of(self, local: Floats) -> Floats:
+        if self._partners is None:
+            x, y = (
+                np.multiply(p[self._varying].T, self._stretch, order="C")
+                for p in (local, self._target)
+            )
+            trees = min(1 + self._steps // STEPS_A_TREE, MOST_TREES)
+            self._partners = self._target[:, partners(x, y, trees, self._rng)]
+        return self._partners
 
     def _along_axes(self, local: Floats) -> tuple[float, Floats]:
         moves, weights = local.copy(), self._samples.y_weights
