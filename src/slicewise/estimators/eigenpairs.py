@@ -20,10 +20,11 @@ ROWS_PER_PAIR = 20
 # scikit-learn's rule: eigenvalues below this share of the largest are 0.
 NEGLIGIBLE = 1e-12
 # An eigenvector's residual may be this many tolerances of its eigenvalue.
-RESIDUAL_TOLERANCES = 5.0
+RESIDUAL_TOLERANCES = 10.0
 # The shares of that which the operator, the solver and the two together may use.
-OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.7, 0.25, 0.9
-CHECK_PROBES = 512
+OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.7, 0.4, 0.9
+# The probes of a check. It takes more if the eigenvalues are still in doubt.
+LUMP_PROBES, CHECK_PROBES = 192, (1024, 2048, 4096)
 STANDARD_ERRORS = 4.0
 BLOCKS_IN_BASIS = 3
 MOST_STEPS = 1000
@@ -147,7 +148,8 @@ class _Iteration:
         self.noise = 50 * ROUNDING * len(x) * float(np.abs(gram.matrix(seeds, seeds)).max())
         # Any lump of rows that an approximation misses shows in its sums of ones.
         self.ones = np.ones((len(x), 1))
-        self.lumps = self.operators.probes(self.ones, CHECK_PROBES // 2)
+        self.lumps = self.operators.probes(self.ones, LUMP_PROBES)
+        self.complete = False  # whether the start has passed that test
 
     def _sees_all(self, sums_of_ones: Floats, values: Floats) -> bool:
         """Whether what these sums miss is too small to make one of the wanted eigenvalues."""
@@ -182,7 +184,11 @@ class _Iteration:
             values = basis.rotate((BLOCKS_IN_BASIS - 1) * self.block)[: self.block]
             residuals = basis.residuals(values)
             norms = np.sqrt(np.vecdot(residuals, residuals))
-            open_ = norms > SOLVER_SHARE * self._goals(values)
+            # An eigenvalue is off by at most its residual, or that squared over the gap.
+            slack = self._goals(values) / RESIDUAL_TOLERANCES / 4
+            gaps = np.maximum(values - values[-1] - norms[-1], slack)
+            enough = np.minimum(np.sqrt(slack) * np.sqrt(gaps), SOLVER_SHARE * self._goals(values))
+            open_ = norms > np.maximum(enough, self._floor(values))
             # A spare vector matters only while it might still rise among the wanted ones.
             rising = values + 2 * norms > (1 + self.tol / 2) * values[self.count - 1]
             if not (open_ & rising).any():
@@ -198,25 +204,27 @@ class _Iteration:
         if operator.exact:
             return np.zeros((self.block,) * 2)
         assert operator.plan is not None
-        probes = self.operators.probes(vectors, CHECK_PROBES)
-        errors = probes.sums - basis.images_at(probes, self.block)
-        # The eigenvalues move by v·(K − K̂)v, which the probes estimate without bias.
-        stretched = vectors[probes.rows] / probes.chances[:, None]
-        terms = stretched * errors * np.sqrt(1 - probes.chances)[:, None]
-        doubts = STANDARD_ERRORS * np.sqrt(len(terms)) * terms.std(axis=0)
+        if not (
+            self.complete or self._sees_all(operator.plan.apply(self.ones, self.lumps.rows), values)
+        ):
+            return None
         goals = self._goals(values)
-        close = (probes.norms(errors) <= CHECK_SHARE * goals) & (
-            doubts <= goals / RESIDUAL_TOLERANCES
-        )
-        if not close[:count].all():
-            return None
-        if not self._sees_all(operator.plan.apply(self.ones, self.lumps.rows), values):
-            return None
-        change = stretched.T @ errors
-        return (change + change.T) / 2
+        for number in CHECK_PROBES:
+            probes = self.operators.probes(vectors, number, operator)
+            errors = probes.sums - basis.images_at(probes, self.block)
+            if not (probes.norms(errors) <= CHECK_SHARE * goals)[:count].all():
+                break
+            # The eigenvalues move by v·(K − K̂)v, which the probes estimate without bias.
+            stretched = vectors[probes.rows] / probes.chances[:, None]
+            terms = stretched * errors * np.sqrt(1 - probes.chances)[:, None]
+            doubts = STANDARD_ERRORS * np.sqrt(len(terms)) * terms.std(axis=0)
+            if (doubts <= goals / RESIDUAL_TOLERANCES)[:count].all():
+                change = stretched.T @ errors
+                return (change + change.T) / 2
+        return None
 
     def run(self) -> Eigenpairs | None:
-        values, vectors, complete = self._start()
+        values, vectors, self.complete = self._start()
         count, block = self.count, self.block
         while True:
             allowed = OPERATOR_SHARE * self._goals(values)[:count]
@@ -224,7 +232,7 @@ class _Iteration:
             roomy = allowed.min() > 200 * np.finfo(np.float32).eps * values[0]
             single = roomy and not operator.exact and 1e-15 < values[0] < 1e15
             dtype = np.float32 if single else np.float64
-            if not complete:  # An eigenvector that the start lacks is found only from noise.
+            if not self.complete:  # An eigenvector that the start lacks is found only from noise.
                 vectors += self._random(block)
             start, basis = (
                 np.array(vectors.T, dtype, order="C"),

@@ -74,6 +74,11 @@ class LinearGram(Gram):
 
     origin: Floats | float = 0.0
 
+    @classmethod
+    def centred(cls, x: Floats) -> "LinearGram":
+        """For models that a shift leaves alone: far from the origin, plain products cancel."""
+        return cls(x[0] + (x - x[0]).mean(axis=0))
+
     def matrix(self, x: Floats, y: Floats) -> Floats:
         return (y - self.origin) @ (x - self.origin).T
 

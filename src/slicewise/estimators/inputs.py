@@ -38,7 +38,8 @@ def query_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]]:
     """Return the rows in float64, with the columns in the order of `fit`, and their float type."""
     check_is_fitted(estimator)
     fitted, given = list(getattr(estimator, "feature_names_in_", ())), getattr(X, "columns", ())
-    if fitted and len(given) == len(fitted) and set(given) == set(fitted):
+    named = fitted and all(isinstance(name, str) for name in given)
+    if named and sorted(given) == sorted(fitted):
         X = X[fitted]
     return _checked(estimator, X, reset=False)
 

@@ -72,9 +72,10 @@ class Nystrom:
         It is three times quicker to divide by L at the end, if the rounding allows it.
         """
         count, weight = len(self.factor), len(x) if scales is None else scales @ scales
-        top = np.linalg.norm(self.factor.sum(axis=0)) ** 2
-        smallest = self.factor.diagonal().min() ** 2 / 10
-        early = ROUNDING * weight * top**2 / count**2 / smallest > accuracy
+        pivots = self.factor.diagonal() ** 2
+        # The least eigenvalue of K_cc is seldom 100 times below the last pivot.
+        rounding = ROUNDING * weight * pivots[0] * np.sqrt(count)
+        early = 100 * rounding * (pivots[0] / pivots[-1]) > accuracy
         whitener = self._whitener if early else None
         second, first = np.zeros((count, count)), np.zeros(count)
 

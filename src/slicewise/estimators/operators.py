@@ -20,10 +20,10 @@ from slicewise.sums.problem import Problem
 from slicewise.sums.search import Search, Side
 from slicewise.sums.solving import apply_plan, column_units
 
-GUIDE_PROBES = 128
+GUIDE_PROBES = 192
 # The first landmarks: cell means, and then points that are far from all of those.
-CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, LEAF
-MOST_LANDMARKS = 128 * LEAF
+CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, 32
+MOST_LANDMARKS, LARGEST_GROWTH = 128 * LEAF, 3.0
 # With fewer points for each landmark than this, the exact operator is about as quick.
 POINTS_PER_LANDMARK = 10
 # The rows farthest from the seeds are exact: one for this many landmarks.
@@ -52,6 +52,10 @@ class Probes:
         """Estimate each column's weighted norm over all rows, from its values at the probes."""
         norms: Floats = np.sqrt(self.weights @ values**2)
         return norms
+
+    def thinned(self, step: int) -> "Probes":
+        rows, chances, sums = self.rows[::step], self.chances[::step], self.sums[::step]
+        return Probes(rows, chances / step, sums, self.weights[::step] * step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +95,7 @@ class Operators:
         self._row_weights = np.ones(len(x)) if row_weights is None else row_weights
         self._single, self._origin = gram.in_single(x) or (x, np.zeros(x.shape[1]))
         self._grids_left = 3 if x.shape[1] <= LARGEST_DIMENSION else 0
-        self._count = 2 * (CENTRAL_SEEDS + REMOTE_SEEDS)
+        self._count = 8 * LEAF
         self._single_left, self._strictness = self._single is not x, 1.0
 
     def _problem(self, single: bool, tol: float = 0.0) -> Problem:
@@ -126,16 +130,28 @@ class Operators:
         ranks = np.unique(np.geomspace(8, len(self.x) // 8 + 8, REMOTE_SEEDS).astype(int) - 8)
         return np.concatenate([self._central_seeds, self.x[self._remote_first[ranks]]])
 
-    def probes(self, weights: Floats, count: int) -> Probes:
-        """Sum exactly at about `count` fresh rows, of which a third favour the remote ones."""
-        by_rank = 1 / (np.arange(len(self.x)) + 16.0)
+    @cached_property
+    def _shares(self) -> Floats:
+        """How probes are spread along the ranks: by weight, and ever thinner away from the top."""
+        steep, own = 1 / (np.arange(len(self.x)) + 32.0), self._row_weights[self._remote_first]
+        gentle = np.sqrt(own * steep)
+        parts = zip((0.15, 0.6, 0.25), (steep, gentle, own), strict=True)
+        return np.asarray(sum(share / part.sum() * part for share, part in parts))
+
+    def probes(self, weights: Floats, count: int, of: Operator | None = None) -> Probes:
+        """Sum exactly at about `count` fresh rows, most of them remote.
+
+        Probes `of` landmarks are in their precision, which has been found to be ample.
+        """
         own = self._row_weights[self._remote_first]
-        chances = np.minimum(count / 3 * (by_rank / by_rank.sum() + 2 * own / own.sum()), 1.0)
+        chances = np.minimum(count * self._shares, 1.0)
         # Evenly spaced along the ranks, so that no long run of them is missed.
         ends = np.cumsum(chances)
         ranks = np.searchsorted(ends, np.arange(self.rng.random(), ends[-1]))
         rows, chances = self._remote_first[ranks], chances[ranks]
-        sums = self.gram.sums(self.x, self.x[rows], weights)
+        x = of.plan.problem.x if of and of.plan and of.plan.approximation else self.x
+        units = column_units(weights)
+        sums = self.gram.sums(x, x[rows], weights / units) * units
         return Probes(rows, chances, sums, own[ranks] / chances)
 
     def _excess(self, plan: Plan, weights: Floats, guide: Probes, allowed: Floats) -> float:
@@ -159,25 +175,26 @@ class Operators:
         exact, points = ExactSums(self._problem(single)), self.seeds
         none_yet = Landmarks.none_yet(exact.problem, softened=False)
         most = min(MOST_LANDMARKS, len(self.x) // POINTS_PER_LANDMARK)
-        # The error falls as a power of the count. The first guess at it is hopeful.
-        rate, last = 4.0, None
+        # The error falls as a power of the count. The first guess at that is hopeful.
+        rate, last, near = 4.0, None, False
         while (count := self._count) <= most:
             points = self.more_landmarks(points, count)
             offsets = (points - self._origin).astype(np.float32) if single else points
             remote = np.sort(self._remote_first[: count // LANDMARKS_PER_EXACT_ROW])
             plan = Plan(exact, replace(none_yet, points=offsets), remote, remote)
-            excess = min(self._excess(plan, weights, guide, allowed), 1e30)
             self._count = 3 * count // 2
-            if excess <= 1:
+            # A short step is not measured, since the solver's own check follows.
+            if near or (excess := min(self._excess(plan, weights, guide, allowed), 1e30)) <= 1:
                 return plan
             if last is not None:
                 rate = max(math.log(last[1] / excess) / math.log(count / last[0]), 0.5)
             last = count, excess
             # In few dimensions the error falls ever faster, and small steps are cheap beside n².
-            if count * excess ** (1 / (1.5 * rate)) > most and 16 * count > most:
+            if count == most or (count * excess ** (1 / (1.5 * rate)) > most and 16 * count > most):
                 break
-            wanted = count * min(max((1.2 * excess) ** (1 / min(rate, 2.0)), 1.3), 3.0)
-            self._count = min(int(wanted), most) if count < most else most + 1
+            growth = min(max(1.15 * excess, 1.5), LARGEST_GROWTH)
+            self._count = min(int(count * growth), most)
+            near = rate >= 1 and growth < LARGEST_GROWTH and self._count < most
         self._count = most + 1
         return None
 
@@ -186,14 +203,15 @@ class Operators:
         if not isinstance(self.gram, RadialGram):
             return Operator(self.gram, self.x)
         allowed = np.maximum(allowed * self._strictness, np.finfo(float).tiny)
-        self._strictness /= 2
+        self._strictness /= 1.5
         guide, single = self.probes(weights, GUIDE_PROBES), Plan(ExactSums(self._problem(True)))
         if self._grids_left:
             self._grids_left -= 1
             if (grid := self._grid(weights, guide, allowed)) is not None:
                 return Operator(self.gram, self.x, grid)
             self._grids_left = 0
-        rounding = self._excess(single, weights, guide, allowed) if self._single_left else np.inf
+        few = guide.thinned(4)
+        rounding = self._excess(single, weights, few, allowed) if self._single_left else np.inf
         in_single = rounding * LANDMARK_ROUNDING <= 1
         if (plan := self._landmarks(in_single, weights, guide, allowed)) is not None:
             return Operator(self.gram, self.x, plan, self._origin if in_single else 0.0)

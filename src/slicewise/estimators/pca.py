@@ -30,7 +30,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             this penalty.
         remove_zero_eig: Whether to drop components whose eigenvalue is 0.
         tol: The bound on each eigenvalue's relative error. Each residual ‖K v − λ v‖ is at most
-            5 tol λ. Both are checked at exact probes.
+            10 tol λ. Both are checked at exact probes.
         random_state: Seeds the landmarks and probes, which change a fit only within `tol`.
 
     Attributes:
@@ -75,8 +75,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         count, dim = x.shape
         gram = make_gram(self, x, self.gamma, 1 / dim, rng)
         if isinstance(gram, LinearGram):
-            # Centring the matrix afterwards would cancel for points far from the origin.
-            gram, count = LinearGram(x[0] + (x - x[0]).mean(axis=0)), min(count, dim)
+            gram, count = LinearGram.centred(x), min(count, dim)
         if self.n_components is not None:
             count = min(check_count("n_components", self.n_components), len(x))
         pairs = eigenpairs(gram, x, count, tol, rng)

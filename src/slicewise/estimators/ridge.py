@@ -90,10 +90,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
             own = np.flatnonzero(alphas == alpha)
             scaled = columns[:, own] / self._units[own]
             system = RidgeSystem(gram, x, weights[kept] / heaviest, scaled, alpha / heaviest, tol)
-            expansion, steps = system.solve(rng)
-            self._parts.append((own, expansion))
-            self.n_iter_ += steps
-            dual[np.ix_(kept, own)] = expansion.weights * self._units[own]
+            fit = system.solve(rng)
+            self._parts.append((own, fit.function))
+            self.n_iter_ += fit.steps
+            dual[np.ix_(kept, own)] = fit.dual * self._units[own]
         self.X_fit_, self.dual_coef_ = points, dual.reshape(targets.shape)
         return self
 

@@ -1,19 +1,21 @@
 """Solves (D K D + α) b = t: by a factorisation if small, else by conjugate gradients."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
+from sklearn.exceptions import ConvergenceWarning
 
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
 from slicewise.estimators.expansion import Expansion
 from slicewise.estimators.grams import Gram, LinearGram, RadialGram
-from slicewise.estimators.nystrom import Nystrom
+from slicewise.estimators.nystrom import ROUNDING, Nystrom
 from slicewise.estimators.operators import Operator, Operators
 from slicewise.sums import costs
 from slicewise.sums.exact import ExactSums
@@ -75,6 +77,13 @@ def conjugate_gradients(
 
 
 @dataclass(frozen=True, eq=False)
+class Fit:
+    function: Expansion
+    dual: Floats
+    steps: int = 1
+
+
+@dataclass(frozen=True, eq=False)
 class RidgeSystem:
     """D holds the roots of the rows' positive weights, and t = D y. The dual weights are D b."""
 
@@ -94,11 +103,12 @@ class RidgeSystem:
         """The norms of the targets about their means, or of constant targets themselves."""
         means = self.weights @ self.y / self.weights.sum()
         spreads, sizes = (_norms(self._roots * y) for y in (self.y - means, self.y))
-        return np.where(spreads > 1e-12 * sizes, spreads, sizes)
+        return np.where(spreads > 1e-12 * sizes, np.maximum(spreads, 1e-9 * sizes), sizes)
 
-    def _goals(self, solution: Floats) -> Floats:
+    def _goals(self, solution: Floats, share: float) -> Floats:
+        """Return a share of the norms that the residuals may have."""
         fitted = RESIDUAL_TOLERANCES * self.alpha * _norms(solution)
-        return self.tol * np.clip(fitted, self.tol * self._spreads, self._spreads)
+        return share * self.tol * np.clip(fitted, self.tol * self._spreads, self._spreads)
 
     def _matrix(self) -> Floats:
         matrix = np.empty((len(self.x),) * 2)
@@ -116,16 +126,35 @@ class RidgeSystem:
         except linalg.LinAlgError:
             pass  # The kernel is not positive definite, or α is lost in the rounding.
         if len(targets) <= SMALL_SYSTEM or not self.alpha:
-            cut = len(targets) * np.finfo(float).eps
+            cut = len(targets) * ROUNDING
             return np.asarray(linalg.lstsq(self._matrix(), targets, cut, lapack_driver="gelsy")[0])
-        return np.asarray(linalg.solve(self._matrix(), targets, assume_a="sym", overwrite_a=True))
+        factor = linalg.lu_factor(self._matrix(), overwrite_a=True, check_finite=False)
+        return np.asarray(linalg.lu_solve(factor, targets, check_finite=False))
+
+    def _directly(self) -> Fit:
+        solution = self._factorised()
+        function = Expansion(self.gram, self.x, self._roots * solution)
+        if self.alpha:
+            errors = _norms(self._roots * (self.y - function(self.x)) - self.alpha * solution)
+            if not (errors <= max(self.tol, 1e-6) * self._spreads).all():
+                message = "alpha is lost in the rounding of the kernel: raise it, or scale X"
+                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return Fit(function, function.weights)
+
+    def _linear(self) -> Fit:
+        """Solve for the d slopes, which stay exact where the dual weights cancel."""
+        left, values, right = linalg.svd(self._roots * self.x, full_matrices=False)
+        kept = values > ROUNDING * math.sqrt(len(self.x)) * values[0]
+        left, values, targets = left[:, kept], values[kept, None], self._roots * self.y
+        along = left.T @ targets
+        shrunk = along / (values**2 + self.alpha)
+        solution = left @ shrunk + ((targets - left @ along) / self.alpha if self.alpha else 0)
+        return Fit(Expansion(self.gram, right[kept], values * shrunk), self._roots * solution)
 
     @cached_property
     def _costs(self) -> tuple[float, float]:
         """What one pair costs in float64, and one product with the matrix."""
         (count, dim), columns = self.x.shape, self.y.shape[1]
-        if isinstance(self.gram, LinearGram):
-            return 0.0, count * dim * (4 + 2 * MULTIPLY_ADD * columns)
         if not isinstance(self.gram, RadialGram):
             return NUMPY_PAIR, NUMPY_PAIR * count**2
         problem = Problem(self.x, self.x, self.gram.kernel, 0.0)
@@ -151,9 +180,9 @@ class RidgeSystem:
             nystrom = Nystrom.of(self.gram, candidates, least=0.1 * self.alpha / total)
             rest = diagonal - (nystrom.features(sample) ** 2).sum(axis=1)
             missed = total * max(float(rest.mean()), 0.0)
-            choices = [count * growth for growth in (1, 1.5, 2.2, 3) if count * growth <= most]
-            guess = lambda new: self._total_cost(new, missed * count / new)  # noqa: B023, E731
-            best = int(min(choices or [count], key=guess))
+            choices = [int(count * growth) for growth in (1.5, 2.2, 3) if count * growth <= most]
+            guesses = {m: self._total_cost(m, missed * count / m) for m in (count, *choices)}
+            best = min(guesses, key=guesses.__getitem__)
             if best == count or len(nystrom.landmarks) < len(candidates) / 2:
                 return nystrom, missed
             count, candidates = best, operators.more_landmarks(candidates, best)
@@ -174,7 +203,7 @@ class RidgeSystem:
 
         return inverse
 
-    def _iterated(self, rng: np.random.Generator) -> tuple[Operator, Floats, int] | None:
+    def _iterated(self, rng: np.random.Generator) -> Fit | None:
         operators, roots = Operators(self.gram, self.x, rng, self.weights), self._roots
         nystrom, missed = self._landmarks(operators)
         precondition, targets = self._preconditioner(nystrom, missed), roots * self.y
@@ -182,30 +211,32 @@ class RidgeSystem:
         if len(self.x) <= LARGEST_FACTORISATION:
             factorising = MULTIPLY_ADD * len(self.x) ** 3 / 6
             most = min(most, 30 + int(factorising / self._step_cost(len(nystrom.landmarks)) / 2))
+        goals = partial(self._goals, share=SOLVER_SHARE)
         typical, solution = precondition(targets), np.zeros_like(targets)
         while True:
-            operator = operators.suited_to(roots * typical, OPERATOR_SHARE * self._goals(typical))
+            operator = operators.suited_to(roots * typical, self._goals(typical, OPERATOR_SHARE))
 
             def product(columns: Floats, operator: Operator = operator) -> Floats:
                 return roots * operator(roots * columns) + self.alpha * columns
 
             residuals = targets - product(solution) if solution.any() else targets.copy()
-            goals = lambda columns: SOLVER_SHARE * self._goals(columns)  # noqa: E731
             taken = conjugate_gradients(product, precondition, solution, residuals, goals, most)
             if taken is not None:
                 steps, typical = steps + taken, solution
-                probes = operators.probes(roots * solution, CHECK_PROBES)
+                probes = operators.probes(roots * solution, CHECK_PROBES, operator)
                 own = self.alpha * solution[probes.rows] / roots[probes.rows]
                 errors = probes.norms(self.y[probes.rows] - probes.sums - own)
-                if (errors <= CHECK_SHARE * self._goals(solution)).all():
-                    return operator, solution, steps
+                if (errors <= self._goals(solution, CHECK_SHARE)).all():
+                    dual = roots * solution
+                    return Fit(Expansion.of(operator, dual), dual, max(steps, 1))
             else:
                 solution = np.zeros_like(targets)
             if operator.exact:
                 return None
 
-    def solve(self, rng: np.random.Generator) -> tuple[Expansion, int]:
-        """Return the fitted function, and the number of steps: 1 for a factorisation."""
+    def solve(self, rng: np.random.Generator) -> Fit:
+        if isinstance(self.gram, LinearGram):
+            return self._linear()
         kernel = self.gram.kernel if isinstance(self.gram, RadialGram) else None
         # Only a positive diagonal can belong to a positive definite matrix.
         definite = kernel is None or (kernel.radial(0.0) > 0 and not kernel.singular)
@@ -213,11 +244,11 @@ class RidgeSystem:
             with planning():
                 found = self._iterated(rng)
             if found is not None:
-                return Expansion.of(found[0], self._roots * found[1]), max(found[2], 1)
+                return found
         if len(self.x) > LARGEST_FACTORISATION:
             raise InputError(
                 f"alpha={self.alpha:g} with tol={self.tol:g} cannot be solved on more than "
                 f"{LARGEST_FACTORISATION:,} rows: raise alpha or tol, and take a positive "
                 "definite kernel"
             )
-        return Expansion(self.gram, self.x, self._roots * self._factorised()), 1
+        return self._directly()

@@ -18,7 +18,7 @@ from slicewise._core.errors import InputError, check_choice, check_count, check_
 from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.estimators.bandwidths import weighted_variances
-from slicewise.estimators.grams import FunctionGram, Gram, make_gram
+from slicewise.estimators.grams import FunctionGram, Gram, LinearGram, make_gram
 from slicewise.estimators.inputs import (
     as_input_errors,
     check_length,
@@ -100,7 +100,8 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 variance = variances.mean() + (means - means[0]).var()
                 default = default / variance if variance else 1.0
             gamma = None
-        return make_gram(self, x, gamma, default, generator(self.random_state))
+        gram = make_gram(self, x, gamma, default, generator(self.random_state))
+        return LinearGram.centred(x) if isinstance(gram, LinearGram) else gram
 
     def _labels(self, y: UserArray, weights: Floats) -> tuple[Indices, Floats]:
         """Set the classes. Return each row's class, and its weight with that of the class."""
@@ -173,7 +174,9 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.support_ = np.concatenate(support)
         self.support_vectors_, self.n_support_ = x[self.support_], np.array([*map(len, support)])
         self.dual_coef_ = self._sign * dual[:, self.support_]
-        self.intercept_ = self._sign * np.array([machine.intercept for machine in machines])
+        self._intercepts = self._sign * np.array([machine.intercept for machine in machines])
+        centred = isinstance(self._gram, LinearGram)
+        self.intercept_ = self._pairwise(0 * x[:1])[0] if centred else self._intercepts
         self.n_iter_ = np.array([machine.steps for machine in machines])
         return self
 
@@ -189,7 +192,7 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             own = slice(ends[k] - self.n_support_[k], ends[k])
             sums[:, k] = self._gram.sums(self.support_vectors_[own], y, self.dual_coef_[:, own].T)
         first, second = _pairs(classes)
-        return np.asarray(sums[:, first, second - 1] + sums[:, second, first] + self.intercept_)
+        return np.asarray(sums[:, first, second - 1] + sums[:, second, first] + self._intercepts)
 
     def _votes(self, y: Floats, with_margins: bool) -> Floats:
         """Count each class's wins. Its margins add less than a third of a vote either way."""
@@ -216,6 +219,6 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._pairwise(y) if by_pair else self._votes(y, with_margins=True)
 
     def predict(self, X: UserArray) -> NDArray[Any]:
-        """Return the class with the most votes. Ties go to the first, or with `break_ties` by margin."""
+        """Return the class with most votes. A tie goes to the first, unless `break_ties`."""
         y, _ = query_points(self, X)
         return np.asarray(self.classes_[self._votes(y, self.break_ties).argmax(axis=1)])

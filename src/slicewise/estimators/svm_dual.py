@@ -17,8 +17,8 @@ from slicewise.sums.geometry import NO_ROWS
 SMALLEST_WORKING_SET, LARGEST_WORKING_SET = 384, 3072
 # A problem that fits in one working set gets this gap, if the steps of one round reach it.
 SMALL_GAP = 1e-11
-# Steps of one round for each row of the working set.
-STEPS_PER_ROW = 100
+# Steps of one round for each row of the working set. Steps times rows is capped for Ctrl-C.
+STEPS_PER_ROW, ROUND_WORK = 100, 2e8
 # One round narrows its own gap by the first factor, and one phase the whole gap by the second.
 ROUND_GAIN, PHASE_GAIN = 0.2, 0.2
 # Rounds without a new best gap or a gain beyond rounding, after which nothing more is hoped for.
@@ -83,7 +83,8 @@ class _Solver:
     def round(self, rows: _Rows, chosen: Indices, gap: float) -> float:
         """Optimise the chosen rows, bring all slopes up to date, and return the gain."""
         x, before, slopes = rows.x[chosen], rows.beta[chosen], rows.slopes[chosen]
-        most = int(min(STEPS_PER_ROW * max(len(x), 256), self.most_steps - self.steps))
+        most = min(STEPS_PER_ROW * max(len(x), 256), ROUND_WORK / len(x))
+        most = int(min(most, self.most_steps - self.steps))
         matrix = self.gram.matrix(x, x)
         rows.beta[chosen], steps = optimise(
             matrix, before, slopes, rows.bounds[:, chosen], gap, most
