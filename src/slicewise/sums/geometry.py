@@ -71,6 +71,12 @@ def median_distance(*samples: Floats) -> float:
     )
 
 
+def repeated_rows(radii: Floats) -> Indices:
+    """Return at least the rows that make up a hundredth of all, given distances from one point."""
+    _, places, counts = np.unique(radii, return_inverse=True, return_counts=True)
+    return np.flatnonzero(counts[places] > max(1, len(radii) / 100))
+
+
 @dataclass(frozen=True, eq=False)
 class Core:
     """A ball that holds all but the listed sources and targets."""

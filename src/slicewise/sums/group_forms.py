@@ -165,7 +165,8 @@ class _GroupSlices:
             jobs,
             lambda _, part: total.__iadd__(part),
         )
-        return total * (self.unit / len(lines))
+        total *= self.unit / len(lines)
+        return total
 
 
 def _fine_enough(groups: Groups) -> _GroupSlices | None:

@@ -191,6 +191,11 @@ class SlicesWithLandmarks(Approximation):
         # What the inverse leaves over keeps the estimate unbiased.
         left_over = summary[0] - self._matrix @ carried
         interpolated = landmarks.interpolant(summary[0] + left_over - missed(landmarks.points))
-        return lambda y, gradient=False, signs=None: (
-            missed(y, gradient) + interpolated(y, gradient, signs)
-        )
+
+        def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
+            if gradient and self.split is not None:
+                # The slope of a pole at each heavy landmark would add more noise than it removes.
+                return slices.field(summary[1:])(y, gradient)
+            return missed(y, gradient) + interpolated(y, gradient, signs)
+
+        return read

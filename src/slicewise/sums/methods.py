@@ -10,6 +10,7 @@ from slicewise._core.errors import InputError, check_choice, check_count
 from slicewise.slices import RULES, directions
 from slicewise.sums import features, fourier, landmarks, slicing
 from slicewise.sums.approximation import Approximation
+from slicewise.sums.geometry import repeated_rows
 from slicewise.sums.memory import Memory
 from slicewise.sums.plan import Plan
 from slicewise.sums.planner import climb_fourier, plan_automatically
@@ -111,7 +112,11 @@ class Slicing(Method):
             if (kept := marks.inside(problem, core)).any():
                 marks = replace(marks, points=marks.points[kept])
                 approximation = landmarks.SlicesWithLandmarks(slices, marks)
-        return Outcome(Plan(exact, approximation, core.far_sources, core.far_targets), UNMEASURED)
+        plan = Plan(exact, approximation, core.far_sources, core.far_targets)
+        if problem.kernel.singular:
+            # A grid leaves a coincident pair out only on average, and copies all err alike.
+            plan = plan.with_exact(*map(repeated_rows, problem.radii))
+        return Outcome(plan, UNMEASURED)
 
 
 @dataclass(frozen=True)
