@@ -54,5 +54,7 @@ def dense_stein_step(x: np.ndarray, scores: np.ndarray, scale: float) -> np.ndar
     left = torch.cat([x, norms, ones], 1)
     right = torch.cat([x, -ones / 2, -norms / 2], 1).T / scale**2
     columns = torch.cat([scores - x / scale**2, ones], 1)
-    sums = torch.cat([(block @ right).exp_() @ columns for block in left.split(128)])
+    buffer = torch.empty(100, len(x))
+    blocks = (torch.mm(rows, right, out=buffer[: len(rows)]) for rows in left.split(len(buffer)))
+    sums = torch.cat([block.exp_() @ columns for block in blocks])
     return ((sums[:, :-1] + x * sums[:, -1:] / scale**2) / len(x)).numpy()

@@ -84,22 +84,23 @@ def race(
     table = Table(f"{title}: to {GOAL:.0%} of the first W₂", columns)
     solving, first = once(partial(exact_w2, x, y))
     goal = GOAL * first
-    for steps in ladder:
-        run = partial(sw.flow, x, y, callback=lambda now, last=steps: now.step == last, rng=0)
-        ours, end = timed(run, seconds=0.2)
-        if (distance := exact_w2(end.particles, y)) <= goal:
-            break
 
-    def row(
-        name: str, setting: str, seconds: float, end: np.ndarray, known: float | None = None
-    ) -> float:
-        left = exact_w2(end, y) if known is None else known
-        path = np.linalg.norm(end - x) / math.sqrt(len(x)) / first
-        cells = duration(seconds), f"{seconds / ours:.0f}", f"{left / first:.3f}", f"{path:.2f}"
+    def row(name: str, setting: str, seconds: float, end: np.ndarray) -> float:
+        left, path = exact_w2(end, y), np.linalg.norm(end - x) / math.sqrt(len(x))
+        cells = (
+            duration(seconds),
+            f"{seconds / ours:.0f}",
+            f"{left / first:.3f}",
+            f"{path / first:.2f}",
+        )
         table.row(name, setting, *cells)
         return left
 
-    row("defaults", f"{steps} steps", ours, end.particles, distance)
+    for steps in ladder:
+        run = partial(sw.flow, x, y, callback=lambda now, last=steps: now.step == last, rng=0)
+        ours, end = timed(run, seconds=0.2)
+        if row("defaults", f"{steps} steps", ours, end.particles) <= goal:
+            break
     rivals = {
         "the paper's scheme": {
             f"{method}, σ = {sigma:g}": flow_peers.euler(paper.divergence(method, sigma))
@@ -111,12 +112,8 @@ def race(
     }
     for name, loops in rivals.items():
         row(name, *tuned_run(loops, x, y, ALLOWANCE * ours))
-    sinkhorn, seconds, moved = flow_peers.geomloss("sinkhorn", blur=goal, scaling=0.5), 0.0, x
-    for steps in (1, 2):
-        taken, moved = once(partial(sinkhorn, moved, y, 1.0, 1))
-        seconds += taken
-        if row("GeomLoss", f"Sinkhorn, {steps} steps of 1", seconds, moved) <= goal:
-            break
+    sinkhorn = flow_peers.geomloss("sinkhorn", blur=goal, scaling=0.5)
+    row("GeomLoss", "Sinkhorn, 1 step of 1", *once(partial(sinkhorn, x, y, 1.0, 1)))
     table.row("POT, exact plan", "1 step", duration(solving), f"{solving / ours:.0f}", "0", "1")
 
 
@@ -128,7 +125,7 @@ def plane() -> None:
 def letters() -> None:
     y = datasets.letters()[:COUNT]
     x = datasets.normal(COUNT, 16).astype(float)
-    race("Letters", x, (y - y.mean(axis=0)) / y.std(axis=0), (300,), [0.01, 0.1, 1])
+    race("Letters", x, (y - y.mean(axis=0)) / y.std(axis=0), (100, 300), [0.01, 0.1, 1])
 
 
 def stein() -> None:
