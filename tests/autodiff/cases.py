@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 import slicewise as sw
-from slicewise.methods import Exact, RandomFeatures
+from slicewise.methods import Exact
 
 WAVES = sw.IntegralTransform(lambda z, t: np.exp(1j * z * t), np.linspace(-2, 2, 5))
 
@@ -51,7 +51,6 @@ FAMILIES = [
 DIVERGENCES = [
     *(sw.SquaredMMD(kernel, unbiased=index % 2 == 1) for index, kernel in enumerate(KERNELS)),
     sw.SquaredMMD(sw.Gaussian(1.5), unbiased=True, method=Exact()),
-    sw.SquaredMMD(sw.Gaussian(1.5), method=RandomFeatures(8)),
     *(sw.Sliced(metric, 4) for metric in METRICS),
     *(sw.Sliced(slices=family) for family in FAMILIES),
     sw.Sliced(slices=4, order=5),

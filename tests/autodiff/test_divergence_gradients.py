@@ -26,9 +26,25 @@ def test_gradcheck(divergence):
     assert gradcheck(weighted(divergence), leaves(*arrays()), atol=1e-6, rtol=1e-4)
 
 
+def test_random_features_give_the_gradient_of_their_own_value():
+    divergence = sw.SquaredMMD(sw.Gaussian(1.5), method=sw.methods.RandomFeatures(8))
+    # The features are float32 numbers, so the step must be long.
+    assert gradcheck(weighted(divergence), leaves(*arrays()), eps=2e-3, atol=1e-4)
+
+
 @pytest.mark.parametrize("divergence", cases.SEARCHES, ids=label)
 def test_gradcheck_through_a_search(divergence):
-    assert gradcheck(weighted(divergence), leaves(*arrays()), eps=1e-4, atol=1e-4, fast_mode=True)
+    # Against one point no two matchings tie, so the peak is no kink.
+    inputs = leaves(*arrays((5, 1)))
+    assert gradcheck(weighted(divergence), inputs, eps=1e-4, atol=1e-4, fast_mode=True)
+
+
+def test_the_gradient_of_a_search_is_that_on_its_best_slice():
+    x, y, a, b = arrays()
+    best = sw.MaxSliced().estimate(x, y, x_weights=a, y_weights=b, rng=3).best_slice
+    inputs = leaves(x, y, a, b)
+    both = (weighted(kind)(*inputs) for kind in (sw.MaxSliced(), sw.Sliced(slices=best[None])))
+    assert_same_gradients(*both, inputs, 1e-10)
 
 
 @pytest.mark.parametrize("divergence", cases.DIVERGENCES + cases.SEARCHES, ids=label)

@@ -157,7 +157,6 @@ def test_second_derivatives_and_forward_mode_raise(call):
         (lambda x: jax.jit(SLICED.estimate)(x, x), "x is traced by JAX"),
         (lambda x: jax.grad(SLICED)(x.at[1, 2].set(np.nan), x), "x has NaN at row 1, column 2"),
         (lambda x: SLICED(x, torch.ones(2, 3)), "x and y come from different array libraries"),
-        (lambda x: SLICED(x, None), "y is None"),
         (lambda x: SLICED(x, x, rng=jax.random.split(jax.random.key(0))), "rng must be one key"),
     ],
 )

@@ -49,7 +49,8 @@ def test_random_features_give_the_gradient_of_their_own_sums(call):
     def sums(x, y, weights, scale):
         return call(x, y, weights, kernel=sw.Laplace(scale), method=methods.RandomFeatures(4))
 
-    assert gradcheck(sums, leaves(*arrays()[:3], 1.2), fast_mode=True)
+    # The features are float32 numbers, so the step must be long.
+    assert gradcheck(sums, leaves(*arrays()[:3], 1.2), eps=2e-3, atol=1e-3, fast_mode=True)
 
 
 @CALLS

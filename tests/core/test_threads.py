@@ -1,3 +1,4 @@
+import _thread
 import os
 import threading
 
@@ -59,7 +60,7 @@ def test_jobs_within_a_job_stay_on_its_thread(four_cores):
 
 @pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt])
 def test_a_failure_reaches_the_caller_and_stops_the_rest(failure, four_cores):
-    started, threads_before = [], threading.active_count()
+    started, threads_before = [], _thread._count()
 
     def work(job):
         started.append(job)
@@ -68,7 +69,7 @@ def test_a_failure_reaches_the_caller_and_stops_the_rest(failure, four_cores):
     with pytest.raises(failure):
         run_jobs(work, range(1000))
     assert len(started) <= 4
-    assert threading.active_count() == threads_before
+    assert _thread._count() == threads_before
 
 
 def blas_threads():

@@ -118,7 +118,7 @@ def test_calls_after_a_fork():
 
 # Left alone, each of these calls would run for minutes.
 INTERRUPT = """
-import signal, threading
+import _thread, signal
 import numpy as np
 import slicewise as sw
 
@@ -130,7 +130,7 @@ for y, method in [(x, "exact"), (x[1:], "exact"), (x, sw.methods.RandomFeatures(
     try:
         sw.kernel_sum(x, y, method=method)
     except KeyboardInterrupt:
-        print("stopped", threading.active_count())
+        print("stopped", 1 + _thread._count())
 print(sw.kernel_sum([0, 3], kernel="energy")[0])
 """
 

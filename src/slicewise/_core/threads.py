@@ -1,10 +1,11 @@
 """Runs jobs on threads, with results that do not depend on how many there are."""
 
+import _thread
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -84,15 +85,46 @@ def serial_blas() -> Iterator[None]:
 _in_job = threading.local()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run this thread's jobs in turn, for a caller whose own tasks already fill the cores."""
+    before, _in_job.active = getattr(_in_job, "active", False), True
+    try:
+        yield
+    finally:
+        _in_job.active = before
+
+
+def _started(task: Callable[[], None]) -> _thread.LockType:
+    """Run a task on a new thread, and return a lock that is held until it ends.
+
+    `threading.Thread` would wait for the thread to start, which takes as long as a small job.
+    """
+    running = threading.Lock()
+    running.acquire()
+
+    def run() -> None:
+        try:
+            task()
+        finally:
+            running.release()
+
+    _thread.start_new_thread(run, ())
+    return running
+
+
 def run_jobs(
     work: Callable[[Job], Result],
     jobs: Sequence[Job],
     collect: Callable[[Job, Result], object] | None = None,
+    *,
+    uses_blas: bool = True,
 ) -> None:
     """Call `work` on every job in parallel, and `collect` on the results in the jobs' order.
 
     The threads live for this call only, since a lasting pool hangs after a fork. The caller works
     too, so Ctrl-C takes effect after one job: keep jobs short. Jobs within jobs run in turn.
+    Without `uses_blas`, the time that it takes to limit BLAS is saved.
     """
     if len(jobs) < 2 or getattr(_in_job, "active", False):
         for job in jobs:
@@ -128,14 +160,12 @@ def run_jobs(
         finally:
             _in_job.active = False
 
-    helpers = [threading.Thread(target=serve) for _ in range(min(thread_count(), len(jobs)) - 1)]
-    with serial_blas():
+    with serial_blas() if uses_blas else nullcontext():
         try:
-            for helper in helpers:
-                helper.start()
+            helpers = [_started(serve) for _ in range(min(thread_count(), len(jobs)) - 1)]
             serve()
-            for helper in helpers:
-                helper.join()
+            for running in helpers:
+                running.acquire()
         except BaseException as failure:
             failures.append(failure)
     if failures:

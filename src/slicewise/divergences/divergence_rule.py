@@ -1,5 +1,6 @@
 """Divergences on tensors and JAX arrays."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from slicewise._backends.autodiff.slice_functions import (
     for_host,
     is_slice_function,
 )
-from slicewise._core.inputs import Shape, check_weight_shape, point_counts
+from slicewise._core.inputs import Shape, as_number, check_weight_shape, point_counts
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Gradients, Wanted, in_given_terms, items
 from slicewise.divergences.max_sliced import MaxSliced
@@ -22,7 +23,14 @@ from slicewise.divergences.mmd import SquaredMMD
 from slicewise.divergences.samples import ARGUMENTS, Batch, BatchShape, Samples
 from slicewise.divergences.sliced import Sliced
 from slicewise.kernels.base import ScaledKernel
+from slicewise.sums.entry import gradient_tolerance
+from slicewise.sums.forms import is_small
+from slicewise.sums.methods import Auto, as_method
+from slicewise.sums.problem import Problem
 from slicewise.sums.scale_gradient import at_scale, scale_gradient, tightened
+
+# A central difference in log(scale) with a step of this times √tol is off by about tol.
+STEP = 0.7
 
 
 @dataclass(frozen=True)
@@ -83,10 +91,30 @@ def _with_scale_gradient(
 ) -> tuple[Gradients, float]:
     assert isinstance(mmd, SquaredMMD)
     assert isinstance(mmd.kernel, ScaledKernel)
-    x, y, tol = tightened(mmd.kernel, samples.x, samples.y, mmd.tol)
-    wanted = Wanted(weights=wanted.weights)
-    found = replace(mmd, tol=tol)._gradients(replace(samples, x=x, y=y), rng, wanted)
-    return found, scale_gradient(mmd.kernel, found.value, (x, y), (found.x, found.y))
+    kernel, method = mmd.kernel, as_method(mmd.method)
+    x, y, _ = tightened(kernel, samples.x, samples.y, mmd.tol)
+    if mmd.tol and isinstance(method, Auto):
+        pooled = np.broadcast_to(x[0], (len(x) + len(y), x.shape[1]))
+        if not is_small(Problem(pooled, pooled, kernel.in_dimension(x.shape[1]), 0), method):
+            return mmd._gradients(samples, rng, wanted), _by_difference(mmd, kernel, samples, rng)
+    found = mmd._gradients(replace(samples, x=x, y=y), rng, Wanted(weights=wanted.weights))
+    return found, scale_gradient(kernel, found.value, (x, y), (found.x, found.y))
+
+
+def _by_difference(
+    mmd: SquaredMMD, kernel: ScaledKernel, samples: Samples, rng: np.random.Generator
+) -> float:
+    """Approximate gradients err alike at all points, so Euler's identity would add their errors."""
+    step, seed = STEP * math.sqrt(mmd.tol), rng.integers(2**63)
+    scale, kept = as_number("scale", kernel.scale), samples.without_weightless_rows()
+    closer = replace(mmd, tol=gradient_tolerance(mmd.tol) * step)
+    above, below = (
+        replace(closer, kernel=kernel.with_scale(scale * math.exp(change)))._value(
+            kept, np.random.default_rng(seed)
+        )
+        for change in (step, -step)
+    )
+    return (above - below) / (2 * step * scale)
 
 
 def _slices_of(divergence: Divergence) -> Any:

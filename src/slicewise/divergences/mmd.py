@@ -112,12 +112,12 @@ class _Pair:
         self.kernel = mmd.kernel_for(counted, rng)
         # The share of each sample's pairs that the value leaves out.
         self.left_out = (own_share("x", a), own_share("y", b)) if mmd.unbiased else (0.0, 0.0)
-        self._start = rng.bit_generator.state
+        self._start = None if isinstance(self.method, Auto) else rng.bit_generator.state
         self._forms: list[Form] = []
 
     def _rewound(self) -> np.random.Generator:
         """A forced method draws the same slices for every part, so that they fit together."""
-        if not isinstance(self.method, Auto):
+        if self._start is not None:
             self._rng.bit_generator.state = self._start
         return self._rng
 
@@ -191,17 +191,12 @@ class _Pair:
             own = float(self.kernel.radial(0.0))
             both = zip(self.left_out, means.within, strict=True)
             self._forms += [Form(share * (mean - own) / (1 - share)) for share, mean in both]
-        for slopes, weights in zip(means.gradients, self.masses, strict=True):
-            if slopes is not None:
-                slopes *= 2 * weights[:, None]
         return means.gradients
 
 
 def _equal(first: Floats, second: Floats) -> bool:
-    # The first rows settle it nearly always.
-    return first is second or (
-        np.array_equal(first[0], second[0]) and np.array_equal(first, second)
-    )
+    # The first entries settle it nearly always.
+    return first is second or (first.item(0) == second.item(0) and np.array_equal(first, second))
 
 
 def squared_mmd(

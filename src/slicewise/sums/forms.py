@@ -15,7 +15,6 @@ from slicewise.kernels import Energy, Riesz
 from slicewise.kernels.formula import Shape
 from slicewise.sums import costs, fourier
 from slicewise.sums.exact import ExactSums
-from slicewise.sums.geometry import distances_from
 from slicewise.sums.memory import Memory
 from slicewise.sums.methods import Auto, Exact, Method, Slicing
 from slicewise.sums.problem import Problem
@@ -24,6 +23,7 @@ from slicewise.sums.solving import EXACT_FLOAT32_ERROR, is_left_exact, planning,
 
 # Rounding errors of a form stayed under this many times eps · ‖w K‖.
 ROUNDING_GROWTH = 4.0
+TERM_ROWS = 256
 # Sums cannot be approximated more closely than this.
 TIGHTEST_TOLERANCE = 1e-10
 # A form that costs less than this is exact. It takes more planning than a sum, and its gradients
@@ -36,10 +36,19 @@ def term_size(problem: Problem, weights: Floats) -> float:
     kernel, x = problem.kernel, problem.x
     if kernel.decays:
         return float(kernel.radial(0.0)) * math.sqrt(weights @ weights)
-    radii = distances_from(x.mean(axis=0), x).astype(np.float64)
-    typical = radii.mean()
-    sizes = np.abs(kernel.radial(np.concatenate([radii + typical, [0, typical / 2]])))
-    return float(np.linalg.norm(weights * np.maximum(sizes[:-2], sizes[-2:].max())))
+    radii = problem.radii[0]
+    typical = float(radii.mean())
+    # The farthest rows count one by one, and a few of the others stand for the rest.
+    stride = -(-len(x) // TERM_ROWS)
+    far = np.argpartition(radii, -TERM_ROWS)[-TERM_ROWS:] if stride > 1 else np.arange(len(x))
+    rest = np.square(weights)
+    squares, rest[far] = rest[far], 0
+    squares = np.append(squares, np.add.reduceat(rest, np.arange(0, len(x), stride)))
+    near = np.minimum(radii[::stride], radii[far].min())
+    sizes = np.abs(
+        kernel.radial(np.append(np.append(radii[far], near) + typical, [0, typical / 2]))
+    )
+    return math.hypot(*np.sqrt(squares) * np.maximum(sizes[:-2], sizes[-2:].max()))
 
 
 def is_small(problem: Problem, method: Method) -> bool:

@@ -4,6 +4,7 @@ Only this pairing serves `vmap`, `torch.func.grad` and `torch.compile` together,
 what it cannot give. An operator alone answers a forward-mode derivative with zeros.
 """
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -99,6 +100,10 @@ class _Forward(torch.autograd.Function):
         else:
             found = _Backward.apply(ctx.key, " ".join(wanted), *saved[: len(names) + 1], cotangent)
         return None, None, *map(dict(zip(wanted, found, strict=True)).get, names)
+
+
+# torch asks for the signature at each call, which takes as long as a small sum unless it is stored.
+vars(_Forward.forward)["__signature__"] = inspect.signature(_Forward.forward)
 
 
 class _Backward(torch.autograd.Function):

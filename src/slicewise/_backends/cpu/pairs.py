@@ -120,7 +120,12 @@ def pair_sums(
             np.minimum(nearest[job[0]], result.nearest, out=nearest[job[0]])
 
     jobs = [(row, part) for row in rows for part in parts]
-    run_jobs(lambda job: block_sums(x[job[1]], y[job[0]], weights[job[1]]), jobs, collect)
+    run_jobs(
+        lambda job: block_sums(x[job[1]], y[job[0]], weights[job[1]]),
+        jobs,
+        collect,
+        uses_blas=block_sums.in_python,
+    )
     return block_sums.shaped(out, dim)
 
 
@@ -148,7 +153,7 @@ def _symmetric_sums(block_sums: BlockSums, x: Floats, weights: Floats, pairs: fl
             for first in range(band.start, band.stop, size)
             for start in range(first, count, length)
         ]
-        run_jobs(work, jobs, collect)
+        run_jobs(work, jobs, collect, uses_blas=block_sums.in_python)
     return out
 
 

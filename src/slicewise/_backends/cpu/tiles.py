@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ SUM, GRADIENT, MATRIX = map(int, Task)
 LEAVES_PER_FLUSH = 16
 # In a gradient, a pair this near (in squares, beside the distance from the centre) loses 5 bits.
 NEAR_PAIR = 2.0**-10
+SPARE_VALUES = 2**16
 _ALL_WANTED = np.empty((0, 0), np.bool_)
 
 
@@ -195,6 +197,34 @@ class BlockResult:
     nearest: Floats  # each target's least squared distance to a source
 
 
+def _new_scratch(
+    dtype: np.dtype[Any], panels: int, dim: int, columns: int, entries: int, mirrored: int
+) -> tuple[Floats, ...]:
+    """The last two arrays must be zero, and `_run` leaves them so."""
+    width = VECTOR_BYTES // dtype.itemsize
+    unset = scratch_arrays(
+        dtype,
+        (dim,),
+        (panels, dim, width),
+        (panels, dim + 1, width),
+        (LEAF + 1 + width // (dim + 1), dim + 1),
+        (columns, LEAF),
+        (LEAF * width,),
+        (LEAF * width,),
+    )
+    return (
+        *unset,
+        np.zeros((panels, entries, width), dtype),
+        np.zeros((mirrored, LEAF, width), dtype),
+    )
+
+
+@lru_cache(maxsize=8)
+def _spares(sizes: tuple[Any, ...]) -> list[tuple[Floats, ...]]:
+    """The scratch of finished small blocks, since making it takes as long as running them."""
+    return []
+
+
 def run_block(
     task: Task,
     formula: Encoded,
@@ -223,18 +253,14 @@ def run_block(
     mirrored = np.empty((len(x), len(padded)))
     nearest = np.full(panels * width, np.inf, dtype)
     matrix = np.empty((len(x) if task == Task.MATRIX else 0, panels * width), dtype)
-    unset = scratch_arrays(
-        dtype,
-        (dim,),
-        (panels, dim, width),
-        (panels, dim + 1, width),
-        (LEAF + 1 + width // (dim + 1), dim + 1),
-        (columns, LEAF),
-        (LEAF * width,),
-        (LEAF * width,),
-    )
-    zeroed = np.zeros((panels, entries, width), dtype), np.zeros((len(padded), LEAF, width), dtype)
+    sizes = dtype, panels, dim, columns, entries, len(padded)
+    spares = _spares(sizes) if count * (2 * dim + entries) < SPARE_VALUES else []
+    try:
+        scratch = spares.pop()
+    except IndexError:
+        scratch = _new_scratch(*sizes)
     inputs = (read_only(x), read_only(y), read_only(weights), padded, leaves, wanted)
     formulas = formula + (mirrored_formula or formula)
-    _run(int(task), inputs, formulas, (out, mirrored, nearest, matrix), unset + zeroed)
+    _run(int(task), inputs, formulas, (out, mirrored, nearest, matrix), scratch)
+    spares.append(scratch)
     return BlockResult(matrix[:, :count] if task == Task.MATRIX else out, mirrored, nearest[:count])

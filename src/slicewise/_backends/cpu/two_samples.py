@@ -45,7 +45,7 @@ def means_and_gradients(
     """Work on a few thousand pooled rows, with masses that add to 1 in each of the two samples.
 
     `pulls` has, for at least one sample, the pooled rows' weights in a sum. That sum's gradients
-    at the sample's own rows come back.
+    at the sample's own rows come back, times twice their masses.
     """
     (count, dim), dtype = pooled.shape, pooled.dtype
     values, slopes = encode(formula, dtype), encode(slope_formula, dtype)
@@ -55,7 +55,7 @@ def means_and_gradients(
     masses = column[:, 0].astype(np.float64)
     weights = [None if pull is None else pull.astype(dtype)[:, None] for pull in pulls]
     fields, within = np.zeros((2, count)), [0.0, 0.0]
-    gradients = np.empty((count, dim))
+    gradients = np.empty((count, dim), dtype)
 
     def work(job: tuple[int, slice]) -> BlockResult:
         side, rows = job
@@ -85,11 +85,12 @@ def means_and_gradients(
         for rows in _runs(sides[side], (sides[side].stop - sides[side].start) * row_work)
     ]
     if count * row_work > 2 * LEAST_JOB:
-        run_jobs(work, jobs, collect)
+        run_jobs(work, jobs, collect, uses_blas=False)
     else:
         for job in jobs:
             collect(job, work(job))
     for side in pulled:
+        gradients[sides[side]] *= 2 * column[sides[side]]
         within[side] = float(masses[sides[side]] @ fields[side, sides[side]])
     field, other = fields[pulled[0]], sides[1 - pulled[0]]
     found = [gradients[sides[side]] if side in pulled else None for side in (0, 1)]
