@@ -200,7 +200,7 @@ class BlockResult:
 def _new_scratch(
     dtype: np.dtype[Any], panels: int, dim: int, columns: int, entries: int, mirrored: int
 ) -> tuple[Floats, ...]:
-    """The last two arrays must be zero, and `_run` leaves them so."""
+    """The last two arrays must be zero. `_run` leaves the first of them so."""
     width = VECTOR_BYTES // dtype.itemsize
     unset = scratch_arrays(
         dtype,
@@ -257,6 +257,7 @@ def run_block(
     spares = _spares(sizes) if count * (2 * dim + entries) < SPARE_VALUES else []
     try:
         scratch = spares.pop()
+        scratch[-1].fill(0)
     except IndexError:
         scratch = _new_scratch(*sizes)
     inputs = (read_only(x), read_only(y), read_only(weights), padded, leaves, wanted)
