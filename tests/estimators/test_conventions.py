@@ -70,7 +70,8 @@ def test_a_large_fit_is_frozen(estimator, dim, monkeypatch):
     model = fitted(estimator, x)
     size, whole = len(pickle.dumps(model)), output(model, y)
     assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
-    assert len(stored := pickle.dumps(model)) < 1.01 * size
+    stored = pickle.dumps(model)
+    assert len(stored) < 1.01 * size
     assert_allclose(output(pickle.loads(stored), y), whole, rtol=1e-8, atol=1e-8)
     with ThreadPoolExecutor(3) as pool:
         alone = list(pool.map(lambda row: output(model, row[None])[0], y[:60:5]))

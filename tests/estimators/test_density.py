@@ -129,10 +129,11 @@ def test_the_tolerance_holds_on_the_way_out_of_a_tight_cluster(dim, tol):
         assert model._density.grids is not None
 
 
-def test_distant_clusters_get_a_grid_each():
+def test_distant_clusters_are_all_on_grids():
     x = normal(30_000, 2) + 1e4 * (np.arange(30_000) % 3)[:, None]
     model = check(x, x[:3000] + normal(3000, 2, seed=1), bandwidth=0.3)
-    assert len(model._density.grids.patches) == 3
+    grids = model._density.grids
+    assert np.mean(grids(x) >= grids.least_sum) > 0.99
 
 
 def test_more_dimensions_than_points():

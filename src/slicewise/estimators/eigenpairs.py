@@ -70,7 +70,8 @@ def _dense(gram: Gram, x: Floats, count: int) -> Eigenpairs:
     noise = 8 * ROUNDING * len(x) * max(matrix.max(), -matrix.min())
     means = matrix.mean(axis=1)
     matrix -= means
-    matrix -= (means - means.mean())[:, None]
+    means -= means.mean()
+    matrix -= means[:, None]
     values, vectors = _largest(matrix.T, count)
     return Eigenpairs(values, vectors, means @ vectors, Operator(gram, x), noise)
 

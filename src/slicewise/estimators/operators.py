@@ -72,6 +72,10 @@ class Operator:
         """Whether nothing is closer to the true matrix."""
         return self.plan is None
 
+    @property
+    def points(self) -> Floats:
+        return self.x if self.plan is None else self.plan.problem.x
+
     def __call__(self, weights: Floats) -> Floats:
         if self.plan is None:
             return self.gram.sums(self.x, self.x, weights)
@@ -149,7 +153,7 @@ class Operators:
         ends = np.cumsum(chances)
         ranks = np.searchsorted(ends, np.arange(self.rng.random(), ends[-1]))
         rows, chances = self._remote_first[ranks], chances[ranks]
-        x = of.plan.problem.x if of and of.plan and of.plan.approximation else self.x
+        x = of.points if of and of.plan and of.plan.approximation else self.x
         units = column_units(weights)
         sums = self.gram.sums(x, x[rows], weights / units) * units
         return Probes(rows, chances, sums, own[ranks] / chances)

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,7 +22,7 @@ from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import LARGEST_DIMENSION
 from slicewise.sums.geometry import spread_rows
 from slicewise.sums.problem import Problem
-from slicewise.sums.solving import planning
+from slicewise.sums.solving import column_units, planning
 
 # Up to the first size a factorisation is quickest. Up to the second it is the last resort.
 SMALL_SYSTEM, LARGEST_FACTORISATION = 1500, 20_000
@@ -33,6 +33,8 @@ CHECK_PROBES = 384
 OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.45, 0.6, 0.85
 # In a close fit, the goal is at most this many tolerances of the training residuals.
 RESIDUAL_TOLERANCES = 30.0
+# A float32 operator gets a float32 preconditioner, up to this ratio of trace to shift.
+SINGLE_CONDITION = 1e6
 # Nanoseconds of one core: a multiply-add of BLAS, a point of a grid, a pair of NumPy.
 MULTIPLY_ADD, GRID_POINT, NUMPY_PAIR = 0.05, 300.0, 10.0
 
@@ -187,19 +189,24 @@ class RidgeSystem:
                 return nystrom, missed
             count, candidates = best, operators.more_landmarks(candidates, best)
 
-    def _preconditioner(self, nystrom: Nystrom, missed: float) -> Product:
+    def _preconditioner(self, nystrom: Nystrom, missed: float) -> Callable[..., Floats]:
         """Return the inverse of D F Fᵀ D + shift, by Woodbury's identity."""
         shift, roots = self.alpha + missed / len(self.x), self._roots
         inner = nystrom.moments(self.x, roots[:, 0], shift / 10)[0]
         # Below this, the difference in Woodbury's identity is all rounding.
         shift = max(shift, 1e-11 * float(inner.trace()))
+        suits_single = inner.trace() < SINGLE_CONDITION * shift
         inner[np.diag_indices_from(inner)] += shift
         factor = linalg.cho_factor(inner.T, overwrite_a=True, check_finite=False)
 
-        def inverse(residuals: Floats) -> Floats:
-            projected = nystrom.project(self.x, roots * residuals)
+        def inverse(residuals: Floats, beside: Operator | None = None) -> Floats:
+            features, x, units = nystrom, self.x, column_units(residuals)
+            if suits_single and beside and beside.points.dtype == np.float32:
+                landmarks = (nystrom.landmarks - beside.origin).astype(np.float32)
+                features, x = replace(nystrom, landmarks=landmarks), beside.points
+            projected = features.project(x, roots * (residuals / units))
             carried = linalg.cho_solve(factor, projected, check_finite=False)
-            return (residuals - roots * nystrom.combine(self.x, carried)) / shift
+            return (residuals - roots * features.combine(x, carried) * units) / shift
 
         return inverse
 
@@ -219,8 +226,9 @@ class RidgeSystem:
             def product(columns: Floats, operator: Operator = operator) -> Floats:
                 return roots * operator(roots * columns) + self.alpha * columns
 
+            inverse = partial(precondition, beside=operator)
             residuals = targets - product(solution) if solution.any() else targets.copy()
-            taken = conjugate_gradients(product, precondition, solution, residuals, goals, most)
+            taken = conjugate_gradients(product, inverse, solution, residuals, goals, most)
             if taken is not None:
                 steps, typical = steps + taken, solution
                 probes = operators.probes(roots * solution, CHECK_PROBES, operator)
