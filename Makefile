@@ -7,11 +7,14 @@ TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 COMPILED := $(sort $(shell find src/slicewise/_backends src/slicewise/kernels -name '*.py'))
 export NUMBA_CACHE_DIR := $(CURDIR)/.numba_cache/$(firstword $(shell cat $(COMPILED) | cksum))
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo test lint format benchmark docs
 
 demo: $(VENV)/.installed
 	mkdir -p output
 	$(BIN)/slicewise sum data/letters.csv.gz -o output/letters_sums.csv --seed 0
+	@# The status 1 of compare says that it found a change.
+	$(BIN)/slicewise compare data/letter_o.csv data/letter_q.csv --seed 0 \
+		--html output/letters_report.html || test $$? = 1
 
 test: lint
 	$(BIN)/pytest -n 2
@@ -28,6 +31,9 @@ format: $(VENV)/.installed-dev
 
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict --site-dir build/site
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
