@@ -57,7 +57,7 @@ def train(images: torch.Tensor, labels: torch.Tensor, epochs: int) -> list[nn.Mo
 
 def main(arguments=None) -> dict:
     """Return the curve of each (method, σ), and of "defaults"."""
-    options = parse_options(__doc__, arguments, repeats=(1, 10))
+    options = parse_options(__doc__, arguments, repeats=(1, 5))
     epochs, steps, sigmas = (2, 20, SIGMAS[:1]) if options.quick else (8, 200, SIGMAS)
     images, labels = load_digits(options.quick)
     with torch.random.fork_rng():

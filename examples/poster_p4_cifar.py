@@ -17,7 +17,7 @@ from examples.common import parse_options
 from examples.paper import exact_w2, mosaic
 
 SHAPE, SHOWN = (32, 32, 3), 12
-SLICES = 512
+SLICES = 256
 
 
 def load_images(path: str | None, quick: bool) -> np.ndarray:
@@ -50,30 +50,30 @@ def main(arguments=None) -> dict[str, float]:
     options = parse_options(__doc__, others)
     images = load_images(own.images, options.quick)
     noise = np.random.default_rng(0).random(images[:3000].shape, np.float32)
-    count, steps = (16, 40) if options.quick else (256, 200)
+    count, steps = (16, 100) if options.quick else (200, 400)
     x, y = noise[:count], images[:count]
 
-    flows = {"exact sums": sw.SquaredMMD("energy")}
+    # A sliced step is dearer at this size, so fewer take about as long.
+    flows = {"exact sums": ("exact", steps, [0, steps // 10, steps // 4, steps // 2])}
     if not options.quick:
-        flows[f"{SLICES} slices"] = sw.SquaredMMD("energy", method=sw.methods.Slicing(SLICES))
-    table = Table(f"{count} images, {steps} steps", ["flow", "time", "W₂ / first W₂", "images hit"])
+        flows[f"{SLICES} slices"] = sw.methods.Slicing(SLICES), steps // 3, []
+    table = Table(f"{count} images", ["flow", "steps", "time", "W₂ / first W₂", "images hit"])
     shown, shares = {}, {}
-    for name, divergence in flows.items():
-        kept = [0, steps // 10, steps // 4, steps // 2] if not shown else 1
+    for name, (method, steps, kept) in flows.items():
+        divergence = sw.SquaredMMD("energy", method=method)
         run = partial(sw.flow, x, y, divergence=divergence, steps=steps, snapshots=kept, rng=0)
         seconds, end = timed(run, seconds=1e-9, warm=False)
         shares[name] = exact_w2(end.particles, y) / exact_w2(x, y)
         nearest = (np.sum(y * y, axis=1) - 2 * end.particles @ y.T).argmin(axis=1)
-        table.row(name, duration(seconds), f"{shares[name]:.3f}", len(set(nearest)))
-        first = not shown
+        table.row(name, steps, duration(seconds), f"{shares[name]:.3f}", len(set(nearest)))
         for step, state in zip(end.trajectory_steps, end.trajectory, strict=True):
             shown[f"{name}, step {step}"] = state[:SHOWN]
-        if first:
+        if kept:
             shown["their nearest images"] = y[nearest[:SHOWN]]
     compare_gradients(noise, images[: len(noise)])
 
-    figure = Figure(figsize=(8, 0.5 * len(shown) + 0.1), layout="constrained")
-    panel = figure.subplots()
+    figure = Figure(figsize=(8, 0.5 * len(shown)))
+    panel = figure.add_axes((0.25, 0, 0.75, 1))
     panel.imshow(mosaic(np.concatenate(list(shown.values())).reshape(-1, *SHAPE).clip(0, 1), SHOWN))
     panel.set_yticks(32 * np.arange(len(shown)) + 16, shown)
     panel.set_xticks([])

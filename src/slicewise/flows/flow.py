@@ -91,7 +91,7 @@ def flow(
     start = scales.samples.x.astype(np.float64)
     with serial_blas():
         stepper, constants = _stepper(divergence, scheme, scales, steps, generator)
-        limits = Limits(scales.finest or 1.0, scales.extent)
+        limits = Limits(scales.finest or np.inf, scales.extent or np.inf)
         result = Run(stepper, controls, limits, export).from_start(start)
     result = replace(result, target=scales.samples.y)
     if not isinstance(stepper, EulerStepper) or constants is None:

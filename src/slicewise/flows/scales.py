@@ -9,6 +9,7 @@ import numpy as np
 from slicewise._backends.cpu.pairs import pair_matrix
 from slicewise._core.types import Floats
 from slicewise.divergences.samples import Samples
+from slicewise.divergences.sliced import Sliced
 from slicewise.kernels.formula import DISTANCE
 from slicewise.slices.rules import directions
 from slicewise.sums.geometry import spread_rows
@@ -85,10 +86,12 @@ class Scales:
         first, second = (np.quantile((rows - y[0]) @ lines.T, LEVELS, axis=0) for rows in (x, y))
         sliced = math.sqrt(x.shape[1] * float(np.mean((first - second) ** 2)))
         nearest = pair_matrix(DISTANCE, y, some_rows(x, PROBES)).min(axis=1)
-        if self.samples.x_weights is None and self.samples.y_weights is None:
-            return max(sliced, float(np.median(nearest))) or float(nearest.max())
-        # The same rows with other weights may have to cross the whole sample.
-        return max(sliced, positive_median(np.linalg.norm(x - np.median(y, axis=0), axis=1)))
+        gap = max(sliced, float(np.median(nearest)))
+        if gap and self.samples.x_weights is None and self.samples.y_weights is None:
+            return gap
+        # The difference may lie in the weights, or in a few rows that were not looked at.
+        whole = Sliced(slices=lines)._value(self.samples, np.random.default_rng(0))
+        return max(gap, math.sqrt(x.shape[1]) * whole)
 
     def brought_near(self) -> Floats | None:
         """Return far-off particles shifted onto the target, and shrunk to its spread."""
