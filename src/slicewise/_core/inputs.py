@@ -17,6 +17,7 @@ Shape: TypeAlias = tuple[int, ...]
 # worked on in float64, and data outside that range is refused.
 FLOAT32_RANGE = 1e8
 FLOAT64_RANGE = 1e140
+WORKING_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 # The types that are worked on in float32, with their largest numbers.
 HALF_TYPES = {"float16": 65504.0, "bfloat16": 3.38e38}
 # The libraries that record gradients, with their array classes.
@@ -25,6 +26,8 @@ FRAMEWORKS = {"torch": "Tensor", "jax": "Array"}
 
 def framework_name(value: object) -> str | None:
     """Return "torch" or "jax" for one of their arrays. This imports neither."""
+    if value is None or type(value) is np.ndarray:
+        return None
     for name, array_class in FRAMEWORKS.items():
         if isinstance(value, getattr(sys.modules.get(name), array_class, ())):
             return name
@@ -130,6 +133,8 @@ def _first_text_column(value: UserArray) -> str:
 
 def _numbers(name: str, value: UserArray) -> Floats:
     """Return float32 for single and half precision (whose sums overflow), or else float64."""
+    if type(value) is np.ndarray and value.dtype in WORKING_TYPES and value.flags.c_contiguous:
+        return value
     host = _on_host(name, value)
     try:
         array = np.asarray(host)
@@ -147,12 +152,14 @@ def _numbers(name: str, value: UserArray) -> Floats:
         ) from None
 
 
-def _magnitude(name: str, array: Floats, columns: Sequence[Any] | None = None) -> float:
+def _magnitude(
+    name: str, array: Floats, columns: Sequence[Any] | None = None, first_row: int = 0
+) -> float:
     """Return the largest absolute value, after checking that all are finite."""
     largest = max(float(array.max()), -float(array.min()))
     if not largest < np.inf:
         place = np.argwhere(~np.isfinite(array))[0]
-        where = f"row {place[-2]}" if array.ndim > 1 else f"row {place[0]}"
+        where = f"row {first_row + place[-2 if array.ndim > 1 else 0]}"
         if array.ndim > 1 and (columns or array.shape[-1] > 1):
             where += f", column {columns[place[-1]] if columns else int(place[-1])!r}"
         kind = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
@@ -218,6 +225,16 @@ def _column_order(x: UserArray, y: UserArray, y_name: str = "y") -> list[int] | 
     return [in_y[name] for name in x_names]
 
 
+def working_type(dtype: np.dtype[Any], magnitude: float) -> np.dtype[Any]:
+    """Return the type in which to work on points whose largest coordinate is `magnitude`."""
+    if magnitude > FLOAT64_RANGE or 0 < magnitude < 1 / FLOAT64_RANGE:
+        raise InputError(
+            f"the largest coordinate is {magnitude:.3g}, outside the limits "
+            f"{1 / FLOAT64_RANGE:g} to {FLOAT64_RANGE:g}: rescale the points"
+        )
+    return dtype if 1 / FLOAT32_RANGE < magnitude < FLOAT32_RANGE else np.dtype(np.float64)
+
+
 def as_points(
     x: UserArray, y: UserArray = None, *, y_name: str = "y", **companions: UserArray
 ) -> tuple[Floats, Floats, ResultType]:
@@ -237,13 +254,8 @@ def as_points(
         point_counts(first.shape, second.shape, y_name)
         if order is not None:
             second = second.take(order, axis=1)
-    if magnitude > FLOAT64_RANGE or 0 < magnitude < 1 / FLOAT64_RANGE:
-        raise InputError(
-            f"the largest coordinate is {magnitude:.3g}, outside the limits "
-            f"{1 / FLOAT64_RANGE:g} to {FLOAT64_RANGE:g}: rescale the points"
-        )
     dtype = np.promote_types(first.dtype, second.dtype)
-    working = dtype if 1 / FLOAT32_RANGE < magnitude < FLOAT32_RANGE else np.dtype(np.float64)
+    working = working_type(dtype, magnitude)
     first, second = on_both(lambda points: points.astype(working, copy=False), first, second)
     if home.namespace is None:
         return first, second, ResultType(dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from slicewise._backends.autodiff.frameworks import framework_of, given
 from slicewise._core.inputs import ResultType, Shape
+from slicewise._core.storage import is_chunked
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.samples import Batch, Item, Samples
 from slicewise.slices.rules import as_generator
@@ -74,13 +75,18 @@ class Divergence(ABC):
         """Return the divergence: a scalar, or an array with the batch's shape.
 
         On tensors and JAX arrays it is differentiable in the points, the weights, a kernel's scale
-        and whatever a slice function holds.
+        and whatever a slice function holds. Dask collections and large memory-mapped arrays are
+        read chunk by chunk.
         """
         arrays = self._arguments(x, y, x_weights, y_weights)
         if (framework := framework_of(arrays)) is not None:
             from slicewise.divergences.divergence_rule import record
 
             return record(self, framework, arrays, rng)
+        if is_chunked(x, y, x_weights, y_weights):
+            from slicewise.distributed.divergences import chunked_estimate
+
+            return chunked_estimate(self, arrays, rng, error=False).value
         values, result_type = self._values(Batch(x, y, x_weights, y_weights), rng)
         return result_type.convert(values)
 
@@ -94,9 +100,13 @@ class Divergence(ABC):
         rng: Seed = None,
     ) -> Estimate:
         """Return the divergence with its standard error, and what each slice found."""
-        batch = Batch(x, y, x_weights, y_weights)
-        on_host, rng = self._on_host(self._arguments(x, y, x_weights, y_weights), rng)
-        estimates = []
+        arrays = self._arguments(x, y, x_weights, y_weights)
+        on_host, rng = self._on_host(arrays, rng)
+        if is_chunked(x, y, x_weights, y_weights) and framework_of(arrays) is None:
+            from slicewise.distributed.divergences import chunked_estimate
+
+            return chunked_estimate(self, arrays, rng, error=True)
+        batch, estimates = Batch(x, y, x_weights, y_weights), []
         for _, item, generator in items(batch, rng):
             estimates.append(on_host._estimate(item.samples.without_weightless_rows(), generator))
 

@@ -104,9 +104,10 @@ class MaxSliced(SliceDivergence):
 
     @serial_blas()
     def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
-        distances, parameters, shortfall = self._search(self._pair(samples), rng)
+        pair = self._pair(samples)
+        distances, parameters, shortfall = self._search(pair, rng)
         value = float(distances.max())
-        error = max(shortfall, self._least_error(value, samples))
+        error = max(shortfall, value * pair.precision)
         return Estimate(value, error, distances, parameters[distances.argmax()].copy())
 
     @serial_blas()

@@ -1,6 +1,7 @@
 """The squared maximum mean discrepancy, and the energy distance."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
@@ -77,14 +78,21 @@ class SquaredMMD(Divergence):
         return _Pair(self, samples, rng).result.value
 
     def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
-        found = _Pair(self, samples, rng).result
+        return self._estimate_by(lambda mmd, rng: _Pair(mmd, samples, rng).result, rng)
+
+    def _estimate_by(
+        self,
+        evaluate: Callable[["SquaredMMD", np.random.Generator], Form],
+        rng: np.random.Generator,
+    ) -> Estimate:
+        found = evaluate(self, rng)
         error = found.error
         if isinstance(self.kernel, NonRadialKernel) and self.kernel.random:
-            others = [self._value(samples, rng) for _ in range(KERNEL_DRAWS - 1)]
+            others = [evaluate(self, rng).value for _ in range(KERNEL_DRAWS - 1)]
             error = math.hypot(error, float(np.std([found.value, *others], ddof=1)))
         elif not isinstance(self.method, Auto | Exact):
             # A forced method may be biased, which only a better answer can show.
-            better = replace(self, method="auto")._estimate(samples, rng)
+            better = replace(self, method="auto")._estimate_by(evaluate, rng)
             error = math.hypot(found.value - better.value, better.error)
         return Estimate(found.value, error)
 

@@ -21,7 +21,7 @@ from slicewise.divergences.projector import (
     sorted_lines,
 )
 from slicewise.divergences.samples import Samples, masses
-from slicewise.divergences.sliced_pair import SlicedPair, checked_distances, power_mean
+from slicewise.divergences.sliced_pair import SlicedPair, checked_distances, linear_mean, power_mean
 from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.slices.families import DEFAULT_COUNT, Linear, SliceFamily, SlicesLike, as_family
 from slicewise.slices.rules import is_tight
@@ -35,8 +35,9 @@ FEWEST_SETS, MOST_SETS, SLICES_FOR_ERROR = 6, 48, 512
 class SliceDivergence(Divergence):
     """A metric on the line and a family of slices, however their distances are combined."""
 
-    metric: MetricLike = field(default_factory=Wasserstein)
-    slices: SlicesLike = field(default_factory=Linear)
+    # `torch.compile` may hash an object before it is built, and then reads these.
+    metric: MetricLike = Wasserstein()  # noqa: RUF009
+    slices: SlicesLike = Linear()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metric", as_metric(self.metric))
@@ -58,10 +59,6 @@ class SliceDivergence(Divergence):
 
     def _pair(self, samples: Samples) -> SlicedPair:
         return SlicedPair(self._metric, self._family, samples)
-
-    def _least_error(self, value: float, samples: Samples) -> float:
-        """Return the error that is left when the choice of slices makes no difference."""
-        return value * max(float(np.finfo(samples.x.dtype).eps), self._metric.precision)
 
 
 @dataclass(frozen=True)
@@ -106,10 +103,7 @@ class Sliced(SliceDivergence):
         return not is_tight(family.count, dim, family.directions)
 
     def _mean_shift(self, pair: SlicedPair) -> Floats | None:
-        if not self._corrects_mean_shift(pair.dim):
-            return None
-        x_mean, y_mean = map(partial(_mean, pair.projector), pair.points, pair.weights)
-        return x_mean - y_mean
+        return pair.mean_shift() if self._corrects_mean_shift(pair.dim) else None
 
     def _one_set(
         self, pair: SlicedPair, shift: Floats | None, rng: np.random.Generator
@@ -121,17 +115,21 @@ class Sliced(SliceDivergence):
             value = _corrected(value, shift, parameters)
         return value, distances, parameters
 
-    @serial_blas()
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
-        pair = self._pair(samples)
+        return self._value_on(self._pair(samples), rng)
+
+    def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
+        return self._estimate_on(self._pair(samples), rng)
+
+    @serial_blas()
+    def _value_on(self, pair: SlicedPair, rng: np.random.Generator) -> float:
         return self._one_set(pair, self._mean_shift(pair), rng)[0]
 
     @serial_blas()
-    def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
-        pair, family = self._pair(samples), self._family
-        shift = self._mean_shift(pair)
+    def _estimate_on(self, pair: SlicedPair, rng: np.random.Generator) -> Estimate:
+        family, shift = self._family, self._mean_shift(pair)
         value, distances, parameters = self._one_set(pair, shift, rng)
-        error = self._least_error(value, samples)
+        error = value * pair.precision
         if self._slices_vary(pair.dim):
             # One whole set is far more accurate than several parts, but cannot show its own error.
             sets = min(max(FEWEST_SETS, SLICES_FOR_ERROR // family.count), MOST_SETS)
@@ -190,18 +188,11 @@ class Sliced(SliceDivergence):
             map_jobs(partial(measure, lines), blocks(len(pairs), max(1, min(256, 2**21 // size))))
         if not self._corrects_mean_shift(dim):
             return values
-        means = list(map(partial(_mean, projector), groups, weights))
+        means = list(map(partial(linear_mean, projector), groups, weights))
         shifts = (means[i] - means[j] for i, j in pairs)
         return np.array(
             [_corrected(*both, parameters) for both in zip(values, shifts, strict=True)]
         )
-
-
-def _mean(projector: Projector, points: Floats, weights: Floats | None) -> Floats:
-    """Return the mean as linear slices see it: the gradient of its value in their direction."""
-    slopes = masses(weights, len(points))[None]
-    mean: Floats = projector.parameter_gradient(points, np.zeros((1, points.shape[1])), slopes)[0]
-    return mean
 
 
 def _correction_slope(shift: Floats, parameters: Floats) -> Floats:

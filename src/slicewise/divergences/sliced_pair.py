@@ -21,7 +21,7 @@ from slicewise.divergences.projector import (
     shares,
     sorted_lines,
 )
-from slicewise.divergences.samples import Samples
+from slicewise.divergences.samples import Samples, masses
 from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.slices.families import SliceFamily
 
@@ -39,6 +39,13 @@ def _checked(metric: LineMetric, found: Floats, lines: int) -> Floats:
 
 def power_mean(distances: Floats, order: float) -> Floats:
     return norms(distances, 1 / distances.shape[-1], order)
+
+
+def linear_mean(projector: Projector, points: Floats, weights: Floats | None) -> Floats:
+    """Return the mean as linear slices see it: the gradient of its value in their direction."""
+    slopes = masses(weights, len(points))[None]
+    mean: Floats = projector.parameter_gradient(points, np.zeros((1, points.shape[1])), slopes)[0]
+    return mean
 
 
 class _Pulls:
@@ -79,7 +86,7 @@ class SlicedPair:
         self.points = samples.x, samples.y
         self.weights = samples.x_weights, samples.y_weights
         self.dim = samples.x.shape[1]
-        self._size = len(samples.x) + len(samples.y)
+        self._size, self._type = len(samples.x) + len(samples.y), samples.x.dtype
         if self._size * self.dim <= SHARE_VALUES:
             # Once for all threads.
             self.points = np.asarray(samples.x, np.float64), np.asarray(samples.y, np.float64)
@@ -91,6 +98,30 @@ class SlicedPair:
         # The usual loss in training has a loop of its own, since small steps are mostly overhead.
         even = samples.x_weights is samples.y_weights is None and len(samples.x) == len(samples.y)
         self._matches_ranks = even and type(metric) is Wasserstein and metric.p == 2
+
+    @property
+    def precision(self) -> float:
+        """The relative error that is left when the choice of slices makes no difference."""
+        return max(float(np.finfo(self._type).eps), self.metric.precision)
+
+    def mean_shift(self) -> Floats:
+        """Return the mean of x less that of y, on linear slices."""
+        x_mean, y_mean = map(partial(linear_mean, self.projector), self.points, self.weights)
+        return x_mean - y_mean
+
+    def moment_gaps(self, parameters: Floats, *, variance: bool) -> Floats:
+        """Return the gradient in each slice of the gap between its two means, or half variances."""
+        total = np.zeros(parameters.shape)
+        for part, values in self.projections(parameters):
+            for points, weights, slopes, sign in zip(
+                self.points, self.weights, values, (1, -1), strict=True
+            ):
+                shares = masses(weights, len(points))
+                slopes[:] = (slopes - (slopes @ shares)[:, None]) * shares if variance else shares
+                total[part] += sign * self.projector.parameter_gradient(
+                    points, parameters[part], slopes
+                )
+        return total
 
     def projections(self, parameters: Floats) -> Iterator[tuple[slice, list[Floats]]]:
         """Yield runs of slices with both samples' values, in buffers that the next run reuses."""

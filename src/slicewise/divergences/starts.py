@@ -4,7 +4,6 @@ import numpy as np
 
 from slicewise._core.types import Floats
 from slicewise.divergences.norms import norms, ratio
-from slicewise.divergences.samples import masses
 from slicewise.divergences.sliced_pair import SlicedPair
 
 KRYLOV_WIDTH, KRYLOV_STEPS = 4, 12
@@ -18,33 +17,18 @@ def on_sphere(rows: Floats) -> Floats:
     return ratio(rows, norms(rows, 1.0, 2))
 
 
-def _moment_gaps(pair: SlicedPair, parameters: Floats, *, variance: bool) -> Floats:
-    """Return the gradient in each slice of the gap between its two means, or half variances."""
-    total = np.zeros(parameters.shape)
-    for part, values in pair.projections(parameters):
-        for points, weights, slopes, sign in zip(
-            pair.points, pair.weights, values, (1, -1), strict=True
-        ):
-            shares = masses(weights, len(points))
-            slopes[:] = (slopes - (slopes @ shares)[:, None]) * shares if variance else shares
-            total[part] += sign * pair.projector.parameter_gradient(
-                points, parameters[part], slopes
-            )
-    return total
-
-
 def _variance_extremes(pair: SlicedPair, start: Floats) -> Floats:
     """Return the outer eigenvectors of the gap between the covariances, without forming them."""
     size = start.shape[1]
     if size <= KRYLOV_WIDTH * KRYLOV_STEPS:
         basis: Floats = np.eye(size)
-        images = _moment_gaps(pair, basis, variance=True)
+        images = pair.moment_gaps(basis, variance=True)
     else:
         basis, images, newest = start[:0], start[:0], start
         for _ in range(KRYLOV_STEPS):
             newest = np.linalg.qr(np.vstack([basis, on_sphere(newest)]).T)[0].T[len(basis) :]
             basis = np.vstack([basis, newest])
-            newest = _moment_gaps(pair, newest, variance=True)
+            newest = pair.moment_gaps(newest, variance=True)
             images = np.vstack([images, newest])
     vectors: Floats = np.linalg.eigh(basis @ images.T)[1].T
     return (vectors[[0, 1, -2, -1]] if len(vectors) > 4 else vectors) @ basis
@@ -52,7 +36,7 @@ def _variance_extremes(pair: SlicedPair, start: Floats) -> Floats:
 
 def informed_starts(pair: SlicedPair, drawn: Floats) -> Floats:
     """Return a few unit rows that the samples' moments suggest, given some random ones."""
-    starts = _moment_gaps(pair, drawn[:1], variance=False)
+    starts = pair.moment_gaps(drawn[:1], variance=False)
     if pair.projector.family.linear_in_parameters:
         starts = np.vstack([starts, _variance_extremes(pair, drawn[:KRYLOV_WIDTH])])
     starts = on_sphere(starts)

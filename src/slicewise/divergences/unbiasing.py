@@ -29,6 +29,12 @@ def own_values(kernel: Kernel | NonRadialKernel, points: Floats) -> Floats:
     return np.broadcast_to(kernel.radial(0.0), len(points))
 
 
+def term_tolerance(rough: Floats, diagonal: float, tol: float, biased: float) -> float:
+    """Return the tolerance for a term's sums, given a few of them and what the term subtracts."""
+    size, term = float(np.abs(rough).mean()), float(rough.mean()) - diagonal
+    return min(TERM_SHARE * tol * abs(biased or term) / size, ROUGHEST_TOLERANCE) if size else 0.0
+
+
 def unbiasing_term(
     points: Floats,
     weights: Floats,
@@ -46,8 +52,10 @@ def unbiasing_term(
     factor, diagonal = share / (1 - share), float(weights**2 @ own_values(kernel, points))
     some = points[:: max(1, len(points) // 8)].copy()
     rough = factor * checked_sums(points, some, column, kernel, 0, Exact(), None)[0]
-    size, term = float(np.abs(rough).mean()), float(rough.mean()) - diagonal / (1 - share)
-    tol = min(TERM_SHARE * tol * abs(biased or term) / size, ROUGHEST_TOLERANCE) if size else 0.0
+    size, tol = (
+        float(np.abs(rough).mean()),
+        term_tolerance(rough, diagonal / (1 - share), tol, biased),
+    )
     points = points if tol > FLOAT32_TOLERANCE else points.astype(np.float64, copy=False)
     sums, report = checked_sums(points, points, column, kernel, tol, method, rng)
     error = size * report.error / STANDARD_ERRORS if isinstance(method, Auto) else 0.0

@@ -6,7 +6,7 @@ exact, and a resample costs the same for any number of rows (Domingo-Enrich, Dwi
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -40,13 +40,18 @@ def as_samples(x: UserArray, y: UserArray) -> tuple[Floats, Floats]:
     return as_points(x, y)[:2]
 
 
-def runs(length: object, rows: int, sample: str) -> Indices:
-    """Number the whole runs of consecutive rows. A shorter last run is left over."""
+def whole_runs(length: object, rows: int, sample: str) -> int:
     length = check_count("blocks", length)
     if length > rows:
         raise InputError(f"blocks is {length:,}, but {sample} has only {rows:,} rows")
-    units = np.arange(rows) // length
-    units[rows - rows % length :] = LEFT_OVER
+    return rows // length
+
+
+def runs(length: Any, rows: int, sample: str) -> Indices:
+    """Number the whole runs of consecutive rows. A shorter last run is left over."""
+    count = whole_runs(length, rows, sample)
+    units: Indices = np.arange(rows) // int(length)
+    units[count * length :] = LEFT_OVER
     return units
 
 
@@ -75,21 +80,26 @@ def _bin_size(fewer: int, more: int) -> int:
     return int(sizes[np.argmax(information >= (1 - TOLERATED_LOSS) * information.max())])
 
 
+def bin_layout(*totals: int) -> tuple[int, list[int]]:
+    """Return the units in a bin, and each sample's number of bins, given its number of units."""
+    size = _bin_size(min(totals), max(totals))
+    few = min(totals) // size
+    return size, [min(total // size, max(few, MOST_BINS - few)) for total in totals]
+
+
 def into_bins(
     x: Floats, y: Floats, units: tuple[Indices, Indices], rng: np.random.Generator
 ) -> tuple[BinnedSample, BinnedSample]:
     """Give every bin of both samples the same number of units, chosen at random."""
     totals = [int(own.max()) + 1 for own in units]
-    size = _bin_size(min(totals), max(totals))
-    few = min(totals) // size
+    size, counts = bin_layout(*totals)
 
-    def dealt(points: Floats, own: Indices, total: int) -> BinnedSample:
-        count = min(total // size, max(few, MOST_BINS - few))
+    def dealt(points: Floats, own: Indices, total: int, count: int) -> BinnedSample:
         # The entry past the last unit is the one that LEFT_OVER picks.
         bins = np.append(np.minimum(rng.permutation(total) // size, count), count)
         return BinnedSample(points, bins[own], count)
 
-    return dealt(x, units[0], totals[0]), dealt(y, units[1], totals[1])
+    return dealt(x, units[0], totals[0], counts[0]), dealt(y, units[1], totals[1], counts[1])
 
 
 def pooled_subsample(x: Floats, y: Floats, most: int, rng: np.random.Generator) -> Floats:

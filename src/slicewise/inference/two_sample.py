@@ -9,6 +9,7 @@ import numpy as np
 from slicewise._core import threads
 from slicewise._core.errors import check_count
 from slicewise._core.inputs import _column_names
+from slicewise._core.storage import is_chunked
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.inference.bins import BinnedSample, Blocks, as_samples, as_units, into_bins
 from slicewise.inference.columns import Columns
@@ -27,6 +28,7 @@ __all__ = ["ColumnChange", "TwoSampleResult", "two_sample_test"]
 
 # A slow divergence reports its progress after this many resamples.
 RESAMPLES_AT_ONCE = 32
+SUMMARY_SHARE = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +66,15 @@ def combined_test(
     progress: Progress = SILENT,
 ) -> TwoSampleResult:
     """Run the default test on checked and binned samples."""
-    scores = Scores.of(x, y, columns, rng, progress.stage(0, 0.85))
-    found = find(scores, splits, progress.stage(0.85, 0.95))
+    scores = Scores.of(x, y, columns, rng, progress.stage(0, SUMMARY_SHARE))
+    return _concluded(scores, x, y, splits, progress)
+
+
+def _concluded(
+    scores: Scores, x: BinnedSample, y: BinnedSample, splits: Splits, progress: Progress
+) -> TwoSampleResult:
+    """`x` and `y` serve the effect size, so they may be samples of the rows that were scored."""
+    found = find(scores, splits, progress.stage(SUMMARY_SHARE, 0.95))
     effect = max(found.column_effect, held_out_share(scores, found.features, x, y))
     witness = Witness.fit(scores, found.features)
     return TwoSampleResult(
@@ -104,7 +113,8 @@ def two_sample_test(
     bins, which are permuted in place of rows, so time grows only linearly.
 
     Args:
-        x, y: (N, d) and (M, d) points. Columns of data frames are matched by name.
+        x, y: (N, d) and (M, d) points. Columns of data frames are matched by name. Dask
+            collections and large memory-mapped arrays are read chunk by chunk.
         divergence: By default the statistic is the largest z-score of kernel tests at several
             bandwidths and of tests of each column, and no column's unit matters. Any divergence
             may take its place; a kernel or its name stands for its `SquaredMMD`.
@@ -130,6 +140,21 @@ def two_sample_test(
         from slicewise.inference.divergence_statistics import as_divergence, statistic_of
 
         chosen = as_divergence(divergence)
+    if is_chunked(x, y):
+        from slicewise.distributed.two_sample import ChunkedSamples
+
+        samples = ChunkedSamples.of(x, y)
+        if divergence is None and not samples.small and not isinstance(blocks, tuple | list):
+            named = Columns.of(columns, names, samples.dim)
+            with threads.serial_blas():
+                scores, *some = samples.scores(
+                    named, blocks, generator, report.stage(0, SUMMARY_SHARE)
+                )
+                splits = Splits.draw(scores.x_bins, scores.y_bins, n_resamples, generator)
+                result = _concluded(scores, some[0], some[1], splits, report)
+            report(1.0)
+            return replace(result, witness=result.witness.named(names))
+        x, y = samples.gathered("blocks by labels" if divergence is None else "divergence")
     first, second = as_samples(x, y)
     named = Columns.of(columns, names, first.shape[1])
     binned = into_bins(first, second, as_units(blocks, len(first), len(second)), generator)

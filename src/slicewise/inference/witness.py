@@ -11,6 +11,7 @@ from slicewise._backends.cpu.binning import find_cells
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.errors import InputError, check_count
 from slicewise._core.inputs import _column_names, _column_order, _points, result_type
+from slicewise._core.storage import is_chunked
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.inference.bins import BinnedSample
@@ -73,20 +74,27 @@ class Witness:
 
         return np.concatenate(map_jobs(work, blocks(len(points), ROWS_PER_JOB)))
 
-    def _checked(self, name: str, points: UserArray) -> Floats:
-        array, dim = _points(name, points)[0], len(self._plan.edges)
-        if array.shape[1] != dim:
-            raise InputError(f"{name} has {array.shape[1]} dimensions but the samples have {dim}")
+    def _order(self, name: str, points: UserArray, width: int) -> list[int] | None:
+        if width != (dim := len(self._plan.edges)):
+            raise InputError(f"{name} has {width} dimensions but the samples have {dim}")
         try:
-            order = _column_order(SimpleNamespace(columns=self._names), points)
+            return _column_order(SimpleNamespace(columns=self._names), points)
         except InputError:
             raise InputError(
                 f"{name} has the columns {_column_names(points)} but the samples have {self._names}"
             ) from None
+
+    def _checked(self, name: str, points: UserArray) -> Floats:
+        array = _points(name, points)[0]
+        order = self._order(name, points, array.shape[1])
         return array if order is None else array.take(order, axis=1)
 
     def __call__(self, points: UserArray) -> UserArray:
         """Return the witness at (M, d) points, in their array library and float type."""
+        if is_chunked(points):
+            from slicewise.distributed.witness import chunked_values
+
+            return chunked_values(self, points)
         array = self._checked("points", points)
         return result_type(array.dtype, points=points).convert(self._values(array))
 
@@ -95,14 +103,17 @@ class Witness:
     ) -> tuple[Indices, Indices]:
         """Return the rows of x least like y, and of y least like x, the most extreme first."""
         count = check_count("count", count)
-        x_values, y_values = (
-            self._values(self._checked("x", x)),
-            self._values(self._checked("y", y)),
-        )
-        return _lowest(-x_values, count), _lowest(y_values, count)
+        return self._lowest_rows("x", x, -1, count), self._lowest_rows("y", y, 1, count)
+
+    def _lowest_rows(self, name: str, points: UserArray, sign: int, count: int) -> Indices:
+        if is_chunked(points):
+            from slicewise.distributed.witness import lowest_rows
+
+            return lowest_rows(self, name, points, sign, count)
+        return lowest(sign * self._values(self._checked(name, points)), count)
 
 
-def _lowest(values: Floats, count: int) -> Indices:
+def lowest(values: Floats, count: int) -> Indices:
     last = min(count, len(values)) - 1
     rows = np.flatnonzero(values <= np.partition(values, last)[last])
     return rows[np.argsort(values[rows], kind="stable")[:count]]

@@ -6,7 +6,7 @@ ranked by how likely they are to break the contract, and probed ever more thinly
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -38,7 +38,7 @@ NOISE_FLOOR = 50.0
 BULK_PROBES = 96
 SUSPECT_PROBES = 48
 # A probe that uses this share of what its entry is allowed calls for a second look.
-WARNING_SHARE = 0.05
+WARNING_SHARE = 0.15
 CHECK_PROBES = BULK_PROBES + SUSPECT_PROBES
 
 
@@ -66,6 +66,73 @@ def _worst_ratio(errors: Floats, sizes: Floats) -> float:
     return float(_ratios(errors, sizes).max())
 
 
+def _allowed(tol: float, positive: Marks, sums: Floats, means: Floats) -> Floats:
+    allowed = ENTRY_TOLERANCES * tol * np.maximum(magnitudes(sums), means)
+    if positive.any():
+        np.minimum(allowed, POSITIVE_SHARE * np.maximum(sums, 0), out=allowed, where=positive)
+    return allowed
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """Judges any target by its estimate and its signs. It holds none of the points."""
+
+    tol: float
+    positive: Marks
+    means: Floats
+    length: float
+    peaks: Callable[[Floats], Floats] | None
+
+    def risks(self, y: Floats, signs: Signs, allowed: Floats) -> list[Floats]:
+        """Return a few guesses at each target's error, over the error that it is allowed."""
+        strictness = _ratios(self.means, allowed).max(axis=1)
+        risks = [strictness]
+        if signs.nearest is not None:
+            # Errors grow with the squared distance from the landmarks.
+            risks = [strictness * (1 + signs.nearest / self.length**2)]
+        if signs.doubt is not None:
+            risks.append(_ratios(signs.doubt, allowed).max(axis=1))
+        if self.peaks is not None:
+            risks.append(strictness * (self.peaks(y) + self.tol))
+        return risks
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """What the probes showed of the errors: their mean, and their ratio to the doubt."""
+
+    mean: Floats
+    least_doubt: Floats | float = 0.0
+    ratio: Floats | float = 0.0
+
+    def swamps(self, sizes: Floats, positive: Marks, signs: Signs, allowed: Floats) -> Marks:
+        unsafe: Marks = np.any((sizes < NOISE_FLOOR * self.mean) & positive, axis=1)
+        if signs.doubt is not None:
+            likely = (signs.doubt + self.least_doubt) * self.ratio
+            unsafe |= (likely > DOUBT_MARGIN * allowed).any(axis=1)
+        return unsafe
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Carries a verdict on a sample over to the other targets.
+
+    One is trusted if it passes the same rules, and is no riskier than some trusted row was.
+    """
+
+    gauge: Gauge
+    noise: Noise
+    limits: list[float]
+
+    def unsafe(self, y: Floats, sums: Floats, signs: Signs) -> Marks:
+        gauge = self.gauge
+        allowed = _allowed(gauge.tol, gauge.positive, sums, gauge.means)
+        unsafe = self.noise.swamps(np.abs(sums), gauge.positive, signs, allowed)
+        for risk, limit in zip(gauge.risks(y, signs, allowed), self.limits, strict=True):
+            unsafe |= ~(risk <= limit)
+        return unsafe
+
+
 @dataclass(frozen=True, eq=False)
 class Verdict:
     """The error that is left once `suspects` are exact, and whether that meets the contract."""
@@ -74,6 +141,7 @@ class Verdict:
     passed: bool
     suspects: Indices
     avoidable: int = 0  # the suspects whose sums are large enough for a better plan to serve
+    screen: Screen | None = None  # if the targets were a sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,12 +167,14 @@ class Check:
         marks: Marks = np.logical_and(self.weights.min(axis=0) >= 0, kernel)
         return marks
 
-    def _allowed(self, sums: Floats, means: Floats) -> Floats:
-        allowed = ENTRY_TOLERANCES * self.exact.problem.tol * np.maximum(magnitudes(sums), means)
-        if self._positive.any():
-            own = POSITIVE_SHARE * np.maximum(sums, 0)
-            np.minimum(allowed, own, out=allowed, where=self._positive)
-        return allowed
+    @cached_property
+    def _allowed(self) -> Callable[[Floats, Floats], Floats]:
+        return partial(_allowed, self.exact.problem.tol, self._positive)
+
+    def _counted(self, sizes: Floats) -> Floats:
+        """Weigh a sample's rows, so that its few extreme ones do not count as typical."""
+        counts = self.exact.problem.stands_for
+        return sizes if counts is None else sizes * (counts / counts.mean())[:, None]
 
     def allowed_if_sampled(self, count: int) -> Callable[[Floats], Floats]:
         """Return the error that sums of a given size may have, if `count` of them are sampled."""
@@ -112,26 +182,15 @@ class Check:
         share = SAMPLED_SHARE * self.exact.problem.tol * totals / count
         return lambda sums: np.minimum(self._allowed(sums, totals / len(self.sums)), share)
 
-    def _risks(self, plan: Plan, signs: Signs, means: Floats, allowed: Floats) -> list[Floats]:
-        """Return a few guesses at each target's error, over the error that it is allowed."""
+    def _gauge(self, plan: Plan, means: Floats) -> Gauge:
         assert plan.approximation is not None
-        problem, blur = self.exact.problem, plan.approximation.blur
-        strictness = _ratios(means, allowed).max(axis=1)
-        risks = [strictness]
-        if signs.nearest is not None:
-            # Errors grow with the squared distance from the landmarks.
-            risks = [strictness * (1 + signs.nearest / max(blur, 1e-3 * problem.detail) ** 2)]
-        if signs.doubt is not None:
-            risks.append(_ratios(signs.doubt, allowed).max(axis=1))
+        problem, blur, peaks = self.exact.problem, plan.approximation.blur, None
         if blur > 0 and not self._gradient:
             weights = np.abs(plan.approximated_weights(self.weights))
             shares = (weights / np.where(means == 0, np.inf, means)).max(axis=1)
             harmless = ENTRY_TOLERANCES * problem.tol / 2
-            if (peaks := hidden_peaks(problem, shares, blur, harmless, self.rng)) is not None:
-                risks.append(strictness * (peaks + problem.tol))
-        for risk in risks:
-            risk[plan.exact_targets] = 0
-        return risks
+            peaks = hidden_peaks(problem, shares, blur, harmless, self.rng)
+        return Gauge(problem.tol, self._positive, means, max(blur, 1e-3 * problem.detail), peaks)
 
     def _probe(self, rows: Indices, means: Floats) -> tuple[Floats, Floats]:
         """Return the errors at `rows`, and the share of its allowance that each row uses."""
@@ -155,10 +214,14 @@ class Check:
 
     def verdict(self, plan: Plan, signs: Signs) -> Verdict:
         sums, tol, count = self.sums, self.exact.problem.tol, len(self.sums)
-        if not np.isfinite(means := magnitudes(sums).mean(axis=0)).all():
+        if not np.isfinite(means := self._counted(magnitudes(sums)).mean(axis=0)).all():
             return Verdict(np.inf, False, NO_ROWS)
         allowed, listed = self._allowed(sums, means), max(1, count // 4)
-        suspects = riskiest(self._risks(plan, signs, means, allowed), listed)
+        gauge = self._gauge(plan, means)
+        risks = gauge.risks(self.exact.problem.y, signs, allowed)
+        for risk in risks:
+            risk[plan.exact_targets] = 0
+        suspects = riskiest(risks, listed)
         bulk = np.delete(np.arange(count), suspects)
 
         # Each probed rank stands for the suspects from it to the next.
@@ -179,13 +242,14 @@ class Check:
         # The random probes have had no say so far.
         bulk_errors = errors[len(ranks) :] if len(bulk) else np.zeros_like(errors)
         mean = bulk_errors.mean(axis=0)
-        unsafe = ((sizes < NOISE_FLOOR * mean) & self._positive).any(axis=1)
+        noise = Noise(mean)
         if signs.doubt is not None:
-            doubt = signs.doubt + signs.doubt[random_rows].mean(axis=0)
-            ratios = np.sort(errors / np.where(doubt[rows] > 0, doubt[rows], np.inf), axis=0)
+            least = 4 * signs.doubt[random_rows].mean(axis=0)
+            doubt = signs.doubt[rows] + least
+            ratios = np.sort(errors / np.where(doubt > 0, doubt, np.inf), axis=0)
             # One freak among the probes must not condemn every target.
-            ratio = np.minimum(ratios[-1], 4 * ratios[-1 - len(rows) // 10])
-            unsafe |= (doubt * ratio > DOUBT_MARGIN * allowed).any(axis=1)
+            noise = Noise(mean, least, np.minimum(ratios[-1], 4 * ratios[-1 - len(rows) // 10]))
+        unsafe = noise.swamps(sizes, self._positive, signs, allowed)
         if cut or used.max() > WARNING_SHARE or unsafe.any():
             cut = self._second_look(suspects, cut, unsafe, means)
         unsafe[suspects[:cut]] = True
@@ -195,7 +259,7 @@ class Check:
         # An exact entry may turn out far smaller than its estimate.
         trusted = ~unsafe
         trusted[rows] = True
-        totals = trusted @ sizes
+        totals = trusted @ self._counted(sizes)
         error = _worst_ratio(estimate, totals)
         passed = (
             cut < listed
@@ -203,5 +267,8 @@ class Check:
             and _worst_ratio(upper, totals) <= UPPER_MARGIN * tol
             and not bad[len(ranks) :].any()
         )
-        rows = np.flatnonzero(unsafe)
-        return Verdict(error, passed, rows, int((sizes[rows] > means / 4).all(axis=1).sum()))
+        rows, screen = np.flatnonzero(unsafe), None
+        if self.exact.problem.stands_for is not None:
+            screen = Screen(gauge, noise, [float(risk[~unsafe].max(initial=0)) for risk in risks])
+        avoidable = int((sizes[rows] > means / 4).all(axis=1).sum())
+        return Verdict(error, passed, rows, avoidable, screen)

@@ -1,14 +1,14 @@
 """Sums that are exact to rounding: over all pairs, over near pairs only, or by sorting."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from slicewise._backends.cpu.neighbours import Cells, near_share, near_sums
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.types import Floats, Indices
-from slicewise.kernels import Energy, Riesz
+from slicewise.kernels import Energy, Kernel, Riesz
 from slicewise.kernels.formula import Formula
 from slicewise.sums import costs
 from slicewise.sums.problem import Problem
@@ -95,9 +95,9 @@ class ExactSums:
 
     def cost(self, columns: int, gradient: bool = False) -> float:
         read = costs.reading_columns(columns, self.problem.dim, gradient)
-        if self.sorts:
+        if self.sorts and self.problem.whole:
             return self._sorting_cost
-        if self._radius is None:
+        if not self.problem.whole or self._radius is None:
             return self._dense_cost(read, gradient)
         return cost_within(self.problem, self._radius, read)
 
@@ -110,6 +110,9 @@ class ExactSums:
         problem = self.problem
         formula = problem.formula(gradient)
         y = problem.y if rows is None else problem.y[rows]
+        if problem.rest is not None:
+            total: Floats = problem.total(partial(exact_sums, problem.kernel, y), weights)
+            return total
         if problem.dim == 1 and self.sorts:
             return energy_sums(problem.x, y, weights, gradient=gradient)
         if len(y) < SCATTERED_ROWS or self._radius is None:
@@ -123,3 +126,8 @@ class ExactSums:
             again = small if rows is None else rows[small]
             sums[small] = sums_within(problem, formula, radius, weights, again, gradient)
         return sums
+
+
+def exact_sums(kernel: Kernel, y: Floats, x: Floats, weights: Floats) -> Floats:
+    """Return the (M, C) sums at `y` over some of the sources."""
+    return ExactSums(Problem(x, y, kernel, 0.0))(weights)

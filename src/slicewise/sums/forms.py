@@ -18,7 +18,13 @@ from slicewise.sums.exact import ExactSums
 from slicewise.sums.memory import Memory
 from slicewise.sums.methods import Auto, Exact, Method, Slicing
 from slicewise.sums.problem import Problem
-from slicewise.sums.sliced_form import STANDARD_ERRORS, Form, SlicedForm, climb_slices
+from slicewise.sums.sliced_form import (
+    STANDARD_ERRORS,
+    Form,
+    SlicedForm,
+    climb_slices,
+    forced_slices,
+)
 from slicewise.sums.solving import EXACT_FLOAT32_ERROR, is_left_exact, planning, solve
 
 # Rounding errors of a form stayed under this many times eps · ‖w K‖.
@@ -92,10 +98,7 @@ def _by_sums(problem: Problem, weights: Floats, method: Method, rng: np.random.G
 
 def _forced(problem: Problem, weights: Floats, method: Method, rng: np.random.Generator) -> Form:
     if isinstance(method, Slicing) and (form := SlicedForm.start(problem, weights, rng)):
-        if method.landmarks:
-            form.set_landmarks(method.landmarks)
-        form.add_sets(1, method.count, method.directions)
-        return replace(form.result(), error=0.0)
+        return forced_slices(form, method.count, method.directions, method.landmarks)
     return _by_sums(problem, weights, method, rng)
 
 

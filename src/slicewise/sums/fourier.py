@@ -169,7 +169,7 @@ def _grids_on(
         # A blurred kink errs by the spacing, in each of the pairs that share a cell.
         spacing = problem.detail * (2 * tol) ** (1 / (1 + dim / 2)) / 2**level
         yield FourierGrid(kernel, corner, extent, spacing, order)
-    for nodes_per_point in (1 / 64, 1 / 16, 1 / 4, 1, 4):
+    for nodes_per_point in (1 / 64, 1 / 16, 1 / 4, 1, 4) if problem.whole else ():
         nodes = max(nodes_per_point * (len(problem.x) + len(problem.y)), 64)
         spacing = _spacing_for(extent, nodes)
         yield FourierGrid(kernel, corner, extent, spacing, order, 1.5 * nodes_per_length * spacing)

@@ -12,6 +12,8 @@ from slicewise._core.types import Floats, Indices
 from slicewise.kernels.formula import DISTANCE
 
 MEDIAN_ROWS = 512
+# Among more rows than this, float32 ranks would tie, and then depend on the order of the rows.
+FLOAT32_RANKS = 2**15
 NO_ROWS: Indices = np.empty(0, np.intp)
 
 
@@ -39,14 +41,24 @@ def _positive_median(distances: Floats) -> float:
     return float(flat[middle] if apart % 2 else (flat[middle] + flat[:middle].max()) / 2)
 
 
+def ranking_line(dim: int) -> Floats:
+    """Return a direction that favours no axis."""
+    return np.cos(np.arange(dim) ** 2 + 1.0)
+
+
+def even_ranks(rows: int, count: int) -> Indices:
+    return (2 * np.arange(count) + 1) * rows // (2 * count)
+
+
 def _quantile_rows(samples: Sequence[Floats], count: int) -> Floats:
-    """Return the pooled rows at evenly spaced ranks along a line that favours no axis."""
-    line = np.cos(np.arange(samples[0].shape[1]) ** 2 + 1.0).astype(samples[0].dtype)
-    parts = [s[part] for s in samples for part in blocks(len(s), max(1, 2**20 // len(line)))]
+    """Return the pooled rows at evenly spaced ranks along the ranking line."""
+    line, dtype = ranking_line(samples[0].shape[1]), samples[0].dtype
+    line = line if sum(map(len, samples)) > FLOAT32_RANKS else line.astype(dtype)
+    parts = [s[part] for s in samples for part in blocks(len(s), max(1, 2**18 // len(line)))]
     with serial_blas():
         order = np.argsort(np.concatenate(map_jobs(lambda part: part @ line, parts)))
-    rows = order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
-    chosen = np.empty((count, len(line)), line.dtype)
+    rows = order[even_ranks(len(order), count)]
+    chosen = np.empty((count, len(line)), dtype)
     for sample in samples:
         own = (rows >= 0) & (rows < len(sample))
         chosen[own] = sample[rows[own]]
@@ -63,7 +75,11 @@ def median_distance(*samples: Floats) -> float:
     if sum(map(len, samples)) <= MEDIAN_ROWS:
         pooled = samples[0] if len(samples) == 1 else np.concatenate(samples)
         return _positive_median(pair_matrix(DISTANCE, pooled, pooled))
-    pooled = _quantile_rows(samples, MEDIAN_ROWS)
+    return median_among(_quantile_rows(samples, MEDIAN_ROWS), samples)
+
+
+def median_among(pooled: Floats, samples: Sequence[Floats]) -> float:
+    """Return the median distance of rows at even ranks, or from them to the samples if that is 0."""
     # The pairs between two halves tell as much as all of them.
     halves = pooled[::2].copy(), pooled[1::2].copy()
     return _positive_median(pair_matrix(DISTANCE, *halves)) or _positive_median(

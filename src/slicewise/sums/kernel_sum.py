@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from slicewise._backends.autodiff.frameworks import framework_of, given
 from slicewise._backends.autodiff.slice_functions import for_host
+from slicewise._core.storage import is_chunked
 from slicewise._core.types import Seed, UserArray
 from slicewise.kernels import as_kernel
 from slicewise.sums.entry import KernelLike, check_tolerance
@@ -36,7 +37,8 @@ def kernel_sum(
 
     Returns:
         (M,) or (M, C) sums, in the array library and float type of the points. On tensors and
-        JAX arrays they are differentiable in x, y, the weights and the kernel's scale.
+        JAX arrays they are differentiable in x, y, the weights and the kernel's scale. For Dask
+        collections the plan is made and checked now, and the sums are a lazy Dask array.
 
     >>> kernel_sum([[0, 0], [3, 4]], [[0, 0]], kernel="energy")
     array([-5.])
@@ -45,6 +47,10 @@ def kernel_sum(
     arrays = given({"x": x}, y=None if y is x else y, weights=weights, scale=scale_array(kernel))
     if (framework := framework_of(arrays)) is not None:
         return rule.record(framework, arrays, rng)
+    if is_chunked(x, y, weights):
+        from slicewise.distributed.sums import chunked_sums
+
+        return chunked_sums(rule, arrays, rng)[0]
     sums, result_type, _ = rule.on_host(arrays, rng)
     return result_type.convert(sums)
 
@@ -68,5 +74,9 @@ def kernel_sum_with_report(
     if (framework := framework_of(arrays)) is not None:
         rule = replace(rule, kernel=for_host(rule.kernel, framework, arrays))
         rng = framework.seeded(rng)
+    elif is_chunked(x, y, weights):
+        from slicewise.distributed.sums import chunked_sums
+
+        return chunked_sums(rule, arrays, rng, measure=True)
     sums, result_type, report = rule.on_host(arrays, rng, measure=True)
     return result_type.convert(sums), report

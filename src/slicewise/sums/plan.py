@@ -64,7 +64,9 @@ class Plan:
 
     def summarize(self, weights: Floats) -> Summary:
         assert self.approximation is not None
-        return self.approximation.summarize(self.problem.x, self.approximated_weights(weights))
+        rest = self.approximated_weights(weights)
+        summary: Summary = self.problem.total(self.approximation.summarize, rest)
+        return summary
 
     def read(
         self,

@@ -32,7 +32,7 @@ AIM = 0.8
 def _near_cost(search: Search, radius: float) -> float:
     if not radius:
         return 0.0
-    if not search.affords(ordering_cost(search.problem)):
+    if not search.problem.whole or not search.affords(ordering_cost(search.problem)):
         return math.inf
     return cost_within(search.problem, radius, search.read_columns)
 
@@ -114,7 +114,9 @@ class LandmarkLadder:
             last = count, min(error, 1e12)
             if not self._affords(count * max((AIM * excess) ** (1 / hoped), 1.2)):
                 return self._add_slices(excess)
-            count = LEAF * math.ceil(count * min(max(excess ** (1 / rate), 1.4), 4) / LEAF)
+            count = LEAF * math.ceil(
+                count * min(max(excess ** (1 / max(rate, 0.6)), 1.4), 4) / LEAF
+            )
             while not self._affords(count):
                 count -= LEAF
             if count <= last[0]:

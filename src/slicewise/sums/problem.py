@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from slicewise.kernels import Kernel
 from slicewise.kernels.formula import Formula, Shape, Split
 from slicewise.sums import costs
 from slicewise.sums.geometry import Core, cores, distances_from, median_distance, spread_rows
+from slicewise.sums.rest import Additive, Rest, added
 
 SAMPLE_ROWS = 96
 # Float32 work cannot promise less than this.
@@ -30,12 +32,28 @@ def with_default_scale(kernel: Kernel, *choices: Sequence[Floats]) -> Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Sums at the targets `y` over the sources `x`. They are one array in a symmetric problem."""
+    """Sums at the targets `y` over the sources `x`. They are one array in a symmetric problem.
+
+    Beyond memory, `rest` has the other sources. If `y` is a sample, `stands_for` is the number of
+    targets that each of its rows is typical of.
+    """
 
     x: Floats
     y: Floats
     kernel: Kernel
     tol: float
+    rest: Rest | None = None
+    stands_for: Floats | None = None
+
+    @property
+    def whole(self) -> bool:
+        """Whether all points are here, as a near field needs."""
+        return self.rest is None and self.stands_for is None
+
+    def total(self, work: Additive, weights: Floats) -> Any:
+        """Add up `work` over all sources. `weights` are those of `x`."""
+        own = work(self.x, weights)
+        return own if self.rest is None else added(own, self.rest.total(work, self.x.dtype))
 
     @property
     def dim(self) -> int:
@@ -55,7 +73,7 @@ class Problem:
 
     def in_float64(self) -> "Problem":
         x, y = on_both(lambda points: points.astype(np.float64, copy=False), self.x, self.y)
-        return Problem(x, y, self.kernel, self.tol)
+        return Problem(x, y, self.kernel, self.tol, self.rest, self.stands_for)
 
     def in_working_precision(self) -> "Problem":
         """Return the problem in float64 where float32 would gain nothing or lose the answer."""
@@ -107,6 +125,8 @@ class Problem:
 
     @cached_property
     def centre(self) -> Floats:
+        if self.rest is not None:
+            return self.rest.centre.astype(self.x.dtype)
         centre: Floats = np.median(self.pooled_sample, axis=0)
         return centre
 
@@ -117,7 +137,9 @@ class Problem:
 
     @cached_property
     def cores(self) -> list[Core]:
-        return list(cores(*self.radii))
+        every, *smaller = cores(*self.radii)
+        least = 0.0 if self.rest is None else self.rest.radius
+        return [every, *(core for core in smaller if core.radius >= least)]
 
     @cached_property
     def frame(self) -> Frame:

@@ -1,5 +1,7 @@
 """Ranks targets by how likely their estimates are to break the contract."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_sums
@@ -28,7 +30,7 @@ def _hot_spots(
     crowd = pair_sums(Gaussian(blur / 3).formula(), points, points, np.ones((draws, 1)))[:, 0]
     peaks = sharpness * np.maximum((crowd - 1) * total / draws, weights[rows])
     spots, heights = [], []
-    while len(spots) < MOST_HOT_SPOTS and peaks[best := peaks.argmax()] > harmless / 4:
+    while len(spots) < MOST_HOT_SPOTS and peaks[best := peaks.argmax()] > harmless / 3:
         spots.append(rows[best])
         heights.append(peaks[best])
         peaks[distances_from(points[best], points) < blur] = 0
@@ -37,17 +39,19 @@ def _hot_spots(
 
 def hidden_peaks(
     problem: Problem, weights: Floats, blur: float, harmless: float, rng: np.random.Generator
-) -> Floats | None:
-    """Return how much of each sum may come from peaks narrower than the blur, if there are any.
+) -> Callable[[Floats], Floats] | None:
+    """Return how much of the sum at any targets may come from peaks narrower than the blur.
 
     `weights` are magnitudes, in units of the mean sum. Such a peak is invisible from elsewhere,
     so nothing but a look at the sources can find it.
     """
+    if problem.rest is not None:
+        weights = weights * problem.rest.stands_for
     spots, peaks = _hot_spots(problem, weights, blur, harmless, rng)
     if not len(spots):
         return None
-    fall = Laplace(blur / 2).formula()
-    return pair_sums(fall, problem.x[spots], problem.y, peaks[:, None])[:, 0]
+    fall, places = Laplace(blur / 2).formula(), problem.x[spots]
+    return lambda y: pair_sums(fall, places, y, peaks[:, None])[:, 0]
 
 
 def riskiest(risks: list[Floats], count: int) -> Indices:

@@ -1,9 +1,8 @@
 """Tries approximations on one problem, within a budget, until one passes the check."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from slicewise.sums.checking import (
     CHECK_PROBES,
     MEAN_MARGIN,
     Check,
+    Screen,
     Verdict,
     magnitudes,
     relative_error,
@@ -21,6 +21,7 @@ from slicewise.sums.checking import (
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import NO_ROWS, Core
 from slicewise.sums.plan import Plan
+from slicewise.sums.problem import Problem
 from slicewise.sums.sampling import fill_by_sampling, sampled_sources
 
 GUIDE_PROBES = 48
@@ -34,11 +35,16 @@ HEAVY_WEIGHT, MOST_HEAVY_SOURCES = 10.0, 192
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A plan and its measured error. `sums` are for the weights it was planned on, if known."""
+    """A plan and its measured error. `sums` are for the weights it was planned on, if known.
+
+    If the targets were a sample, `field` serves all those that `screen` trusts.
+    """
 
     plan: Plan
     error: float = 0.0
     sums: Floats | None = None
+    field: Field | None = None
+    screen: Screen | None = None
 
 
 @dataclass(eq=False)
@@ -66,6 +72,13 @@ def _heavy_sources(side: Side) -> Indices:
     return np.sort(rows[np.argsort(-shares)[:MOST_HEAVY_SOURCES]])
 
 
+def _rows_per_row(problem: Problem) -> float:
+    """Return how much faster the exact sum's cost grows, from these points to all, than a pass's."""
+    if problem.rest is None or problem.stands_for is None:
+        return 1.0
+    return float(min(problem.rest.stands_for.mean(), problem.stands_for.mean()))
+
+
 class Search:
     """The state that all attempts share. A `reusable` plan must hold for any similar weights."""
 
@@ -77,9 +90,9 @@ class Search:
         self.columns, self.gradient = sides[0].weights.shape[1], sides[0].gradient
         self.read_columns = costs.reading_columns(self.columns, self.problem.dim, self.gradient)
         self.exact_cost = self.exact.cost(self.columns, self.gradient) if limited else math.inf
-        self.budget = costs.ATTEMPT_SHARE * self.exact_cost
+        self.budget = costs.ATTEMPT_SHARE * self.exact_cost * _rows_per_row(self.problem)
         self.goal = GOAL * self.problem.tol
-        self.reserve: Callable[[], Outcome] | None = None
+        self.reserve: tuple[Plan, Field, Check, list[Verdict]] | None = None
 
     @cached_property
     def _base(self) -> Plan:
@@ -123,7 +136,8 @@ class Search:
         saving = self.exact.rows_cost(len(rows), self.columns) * (
             1 - 3 * sampled_sources(sources) / sources
         )
-        if problem.kernel.decays and not self.gradient and saving > costs.sampling(sources):
+        samples = problem.whole and problem.kernel.decays and not self.gradient
+        if samples and saving > costs.sampling(sources):
             allowed = check.allowed_if_sampled(len(rows))
             rows = fill_by_sampling(problem, check.weights, check.sums, rows, allowed, self.rng)
         if len(rows):
@@ -159,21 +173,23 @@ class Search:
             for side, verdict in zip(self.sides, verdicts, strict=True)
         )
         if all(verdict.passed for verdict in verdicts) and repair <= REPAIR_SHARE * self.exact_cost:
-            self.reserve = partial(self._accept, plan, checks[0], verdicts)
+            self.reserve = plan, fields[0], checks[0], verdicts
             avoidable = self.exact.rows_cost(verdicts[0].avoidable, self.read_columns)
             another = 2 * (spent + reading) + self._check_cost()
             if avoidable < 1.5 * another or not self.affords(another):
-                return self.reserve()
+                return self._accept(*self.reserve)
         # The guide was too hopeful, so it must show more before the next check.
         self.goal = min(self.goal, max(guide, 1e-300)) * 0.7
         return max(guide, 2 * self.goal)
 
-    def _accept(self, plan: Plan, check: Check, verdicts: list[Verdict]) -> Outcome:
+    def _accept(self, plan: Plan, field: Field, check: Check, verdicts: list[Verdict]) -> Outcome:
         error, targets = max(verdict.error for verdict in verdicts), verdicts[0].suspects
+        if verdicts[0].screen is not None:
+            return Outcome(plan, error, check.sums, field, verdicts[0].screen)
         if self.reusable:
             return Outcome(plan.with_exact(verdicts[-1].suspects, targets), error)
         return Outcome(plan.with_exact(NO_ROWS, self._repaired(check, targets)), error, check.sums)
 
     def settle(self) -> Outcome | None:
         """Return the last plan that passed but needed much repair, if there was one."""
-        return None if self.reserve is None else self.reserve()
+        return None if self.reserve is None else self._accept(*self.reserve)

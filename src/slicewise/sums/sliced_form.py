@@ -6,6 +6,7 @@ terms are exact. The last is small and is sliced, so the estimate is unbiased.
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.pairs import pair_matrix, pair_sums
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
+from slicewise.kernels.formula import Formula
 from slicewise.slices import directions
 from slicewise.sums import costs
 from slicewise.sums.geometry import Core
@@ -30,6 +32,8 @@ BIAS_SHARE = 0.2
 # mean value. So many of those must be expected, or the spread would hide them.
 RARE_SLICES = 8.0
 MOST_LANDMARKS = 32 * LEAF
+# The grids that one pass over sources beyond memory fills.
+NODES_A_PASS = 2**21
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,15 @@ def fewest_slices(problem: Problem) -> float:
     return RARE_SLICES * peak / max(float(apart.mean()), 1e-12 * peak) if len(apart) else 0.0
 
 
+def _twice_between(formula: Formula, far: Floats, x: Floats, weights: Floats) -> Floats:
+    return pair_sums(formula, x, far, 2 * weights)
+
+
+def _spread(grids: LineGrids, lines: Floats, length: int, x: Floats, weights: Floats) -> Floats:
+    jobs = blocks(len(lines), length)
+    return np.concatenate(map_jobs(lambda job: grids.spread(lines[job], x, weights[:, 0]), jobs))
+
+
 class SlicedForm:
     """A growing estimate for a symmetric problem. Far points are exact, and off the grids."""
 
@@ -67,11 +80,10 @@ class SlicedForm:
         if len(far := core.far_sources):
             self.weights = weights.copy()
             self.weights[far] = 0
-            wide = problem.in_float64().x
-            both = (weights + self.weights)[:, None]
-            self.outside = float(
-                weights[far] @ pair_sums(problem.formula(), wide, wide[far], both)[:, 0]
-            )
+            wide, halved = problem.in_float64(), (weights + self.weights)[:, None] / 2
+            sums = wide.total(partial(_twice_between, problem.formula(), wide.x[far]), halved)
+            self.outside = float(weights[far] @ sums[:, 0])
+        self.mass = self.weights.sum() + (0.0 if problem.rest is None else problem.rest.mass[0])
         self.landmarks = Landmarks.none_yet(problem, softened=False).beside_slices(None)
         self.landmark_sums, self.carried, self.exact_part = np.empty(0), np.empty(0), self.outside
         self.sets: list[tuple[int, float, float]] = []
@@ -111,13 +123,13 @@ class SlicedForm:
         if len(grown.points) == known:
             return
         new = replace(grown, points=grown.points[known:])
-        (sums,) = new.summarize(problem.x, self.weights[:, None])
+        (sums,) = problem.total(new.summarize, self.weights[:, None])
         self.landmarks, self.landmark_sums = grown, np.append(self.landmark_sums, sums)
         # The landmarks take all the mass, since any that is left would dominate each slice.
         free, even = grown.solve(
             np.column_stack([self.landmark_sums, np.ones(len(grown.points))])
         ).T
-        self.carried = free + even * ((self.weights.sum() - free.sum()) / (even.sum() or np.inf))
+        self.carried = free + even * ((self.mass - free.sum()) / (even.sum() or np.inf))
         wide = grown.points.astype(np.float64)
         own = pair_matrix(problem.formula(), wide, wide) @ self.carried
         self.exact_part = self.outside + float(self.carried @ (2 * self.landmark_sums - own))
@@ -132,9 +144,11 @@ class SlicedForm:
         self.grids = LineGrids.covering(grids.kernel, grids.centre, radius, nodes, grids.rounded)
         self.sets = []
 
-    def _measure(self, lines: Floats) -> tuple[Floats, Floats]:
+    def _measure(self, lines: Floats, rest: Floats | None) -> tuple[Floats, Floats]:
         """Return each slice's form of the residual, and its change on a coarser grid."""
         residual = self.grids.spread(lines, self.problem.x, self.weights)
+        if rest is not None:
+            residual += rest
         if len(self.carried):
             residual -= self.grids.spread(lines, self.landmarks.points, self.carried)
         forms, some = self.grids.forms(residual), slice(None, None, 1 if not self.sets else 4)
@@ -142,13 +156,23 @@ class SlicedForm:
         changes[some] = self.grids.coarser_forms(residual[some]) - forms[some]
         return forms, changes
 
+    def _one_pass(self, lines: Floats, length: int) -> list[tuple[Floats, Floats]]:
+        rest, work = self.problem.rest, partial(_spread, self.grids, lines, length)
+        grids = None if rest is None else rest.total(work, self.problem.x.dtype)
+        return map_jobs(
+            lambda job: self._measure(lines[job], None if grids is None else grids[job]),
+            blocks(len(lines), length),
+        )
+
     def add_sets(self, sets: int, size: int, rule: str = "auto") -> None:
         dim = self.problem.dim
         lines = np.vstack([directions(size, dim, rule=rule, rng=self.rng) for _ in range(sets)])
         # An even number of jobs, short enough for Ctrl-C and small enough for the cache.
         most = max(6, min(288, 2**18 // self.grids.nodes, int(3e8 / self.slice_cost())))
         length = 6 * math.ceil(len(lines) / (12 * math.ceil(len(lines) / (2 * most))))
-        found = map_jobs(lambda job: self._measure(lines[job]), blocks(len(lines), length))
+        most = len(lines) if self.problem.rest is None else NODES_A_PASS // self.grids.nodes
+        passes = blocks(len(lines), length * math.ceil(most / length))
+        found = [job for part in passes for job in self._one_pass(lines[part], length)]
         forms, changes = np.hstack(found).reshape(2, sets, size)
         biases = np.nansum(changes, axis=1) / np.maximum(np.isfinite(changes).sum(axis=1), 1)
         self.sets += [(size, *pair) for pair in zip(forms.mean(axis=1), biases, strict=True)]
@@ -171,6 +195,14 @@ class SlicedForm:
         return Form(
             value, math.hypot(error, bias), sizes, 1 + 16 * float(np.linalg.norm(self.carried))
         )
+
+
+def forced_slices(form: SlicedForm, count: int, rule: str, landmarks: int) -> Form:
+    """Return the estimate on one set of slices, whose error is not known."""
+    if landmarks:
+        form.set_landmarks(landmarks)
+    form.add_sets(1, count, rule)
+    return replace(form.result(), error=0.0)
 
 
 def climb_slices(

@@ -1,0 +1,195 @@
+"""Sliced distances between samples that lie in chunks, from their histograms on each slice."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from slicewise._core.threads import blocks, map_jobs, serial_blas
+from slicewise._core.types import Floats
+from slicewise.distributed.blocks import Block
+from slicewise.distributed.histograms import (
+    Histograms,
+    cell_edges,
+    on_shared_levels,
+    on_shared_places,
+)
+from slicewise.distributed.pairs import Pair
+from slicewise.distributed.survey import Held
+from slicewise.divergences.base import Estimate
+from slicewise.divergences.line_metric import Lines
+from slicewise.divergences.max_sliced import MaxSliced, _climb
+from slicewise.divergences.norms import ratio
+from slicewise.divergences.projector import Projector, sorted_lines
+from slicewise.divergences.samples import Samples
+from slicewise.divergences.sliced import SliceDivergence
+from slicewise.divergences.sliced_pair import SlicedPair, checked_distances
+from slicewise.divergences.starts import axes, informed_starts
+from slicewise.divergences.wasserstein import Wasserstein
+from slicewise.slices.families import Linear
+
+# There are four times as many cells while halving them changes the distances by more than this.
+FIRST_CELLS, MOST_CELLS, LARGEST_CHANGE = 2**10, 2**14, 2e-3
+CELLS_A_PASS = 2**19
+ROWS_AT_ONCE, NUMBERS_AT_ONCE, LINES_AT_ONCE = 2**17, 2**22, 16
+# The search for the best slice ends on all rows, where each step takes two passes.
+FINAL_CLIMBS, FINAL_STEPS = 2, 8
+
+
+def _parts(block: Block) -> Iterator[Block]:
+    size = max(1, min(ROWS_AT_ONCE, NUMBERS_AT_ONCE // block.points.shape[1]))
+    for rows in blocks(len(block), size):
+        part = block[rows]
+        yield replace(part, points=part.points.astype(np.float64, copy=False))
+
+
+def _histograms(
+    projector: Projector, parameters: Floats, edges: Floats, block: Block
+) -> Histograms:
+    even = np.ptp(block.weights) == 0
+
+    def count(part: Block, job: slice) -> Histograms:
+        values, weights = projector.project(part.points, parameters[job]), part.weights[:, 0]
+        return Histograms.of(
+            edges[job], sorted_lines(values, None if even else weights), weights[0]
+        )
+
+    jobs = blocks(len(parameters), LINES_AT_ONCE)
+    return reduce(
+        add, (Histograms.stacked(map_jobs(partial(count, p), jobs)) for p in _parts(block))
+    )
+
+
+def _pulled_back(
+    projector: Projector, parameters: Floats, slopes: list[tuple[Floats, Floats]], block: Block
+) -> Floats:
+    """Return the gradient in the parameters, from each line's derivative for a unit of mass."""
+    total = np.zeros(parameters.shape)
+    for part in _parts(block):
+        values = projector.project(part.points, parameters)
+        for line, own in zip(values, slopes, strict=True):
+            line[:] = np.interp(line, *own) * part.weights[:, 0]
+        total += projector.parameter_gradient(part.points, parameters, values)
+    return total
+
+
+def _moments(projector: Projector, parameters: Floats, variance: bool, block: Block) -> Floats:
+    """Return Σ w ∂g/∂θ and, for variances, Σ w g ∂g/∂θ and Σ w g."""
+    total = np.zeros((3, *parameters.shape))
+    for part in _parts(block):
+        weights = np.broadcast_to(part.weights.T, (len(parameters), len(part)))
+        total[0] += projector.parameter_gradient(part.points, parameters, weights)
+        if variance:
+            values = projector.project(part.points, parameters) * weights
+            total[1] += projector.parameter_gradient(part.points, parameters, values)
+            total[2] += values.sum(axis=1)[:, None]
+    return total
+
+
+class ChunkedPair(SlicedPair):
+    """Its own points are the held rows, to which the slices and the cells are fitted."""
+
+    def __init__(self, divergence: SliceDivergence, pair: Pair) -> None:
+        family = divergence._family
+        longest = type(family) is not Linear
+        held = Held.of(pair.signed, pair.working, longest=longest)
+        in_x = held.weights[:, 0] > 0
+        super().__init__(divergence._metric, family, Samples(held.points[in_x], held.points[~in_x]))
+        self.identical, self._held = pair.identical, held.points.astype(np.float64)
+        self._sides = [side.rows for side in pair.sides]
+        self._cells, self._change = FIRST_CELLS, 0.0
+
+    @property
+    def precision(self) -> float:
+        return max(super().precision, self._change)
+
+    def _counted(self, parameters: Floats) -> list[Histograms]:
+        def edges_on(job: slice) -> list[Floats]:
+            ordered = np.sort(self.projector.project(self._held, parameters[job]))
+            return [cell_edges(line, self._cells) for line in ordered]
+
+        edges = np.concatenate(map_jobs(edges_on, blocks(len(parameters), LINES_AT_ONCE)))
+        work = partial(_histograms, self.projector, parameters, edges)
+        return [rows.total(work) for rows in self._sides]
+
+    def _lines(self, both: list[Histograms], line: int) -> list[Lines]:
+        shared = on_shared_levels if isinstance(self.metric, Wasserstein) else on_shared_places
+        return shared(*(own.quantiles(line) for own in both))
+
+    def _measured(self, parameters: Floats) -> Floats:
+        """Return the distances on these cells, and on half as many."""
+        fine = self._counted(parameters)
+        return np.array(
+            [
+                [
+                    checked_distances(self.metric, *self._lines(both, k))[0]
+                    for k in range(len(parameters))
+                ]
+                for both in (fine, [own.coarser() for own in fine])
+            ]
+        )
+
+    def distances(self, parameters: Floats) -> Floats:
+        if self.identical:
+            return np.zeros(len(parameters))
+        while True:
+            passes = blocks(len(parameters), CELLS_A_PASS // self._cells)
+            fine, coarse = np.hstack([self._measured(parameters[part]) for part in passes])
+            # The slices' changes have any sign, so their sum may be small by chance.
+            changes = coarse - fine
+            self._change = float(abs(changes.sum()) + np.linalg.norm(changes)) / (fine.sum() or 1.0)
+            if self._change <= LARGEST_CHANGE or self._cells >= MOST_CELLS:
+                return np.asarray(fine)
+            self._cells *= 4
+
+    def slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
+        both, distances = self._counted(parameters), np.empty(len(parameters))
+        slopes: tuple[list[tuple[Floats, Floats]], ...] = [], []
+        for line in range(len(parameters)):
+            first, second = lines = self._lines(both, line)
+            found = self.metric.gradients(first, second, False)
+            distances[line] = found.distances[0]
+            for own, points, in_values in zip(slopes, lines, found.values, strict=True):
+                mass = points.masses()[0]
+                own.append((points.values[0, mass > 0], ratio(in_values.T, mass)[mass > 0, 0]))
+        x_part, y_part = (
+            rows.total(partial(_pulled_back, self.projector, parameters, own))
+            for rows, own in zip(self._sides, slopes, strict=True)
+        )
+        return distances, x_part + y_part
+
+    def moment_gaps(self, parameters: Floats, *, variance: bool) -> Floats:
+        work = partial(_moments, self.projector, parameters, variance)
+        x, y = (rows.total(work) for rows in self._sides)
+        gaps: Floats = x[1] - x[2] * x[0] - y[1] + y[2] * y[0] if variance else x[0] - y[0]
+        return gaps
+
+    def mean_shift(self) -> Floats:
+        shift: Floats = self.moment_gaps(np.zeros((1, self.dim)), variance=False)[0]
+        return shift * (not self.identical)
+
+
+@serial_blas()
+def best_slice(divergence: MaxSliced, pair: Pair, rng: np.random.Generator) -> Estimate:
+    """Search on the sampled rows, and climb on from the slices that do best on all of them."""
+    whole = ChunkedPair(divergence, pair)
+    sampled = SlicedPair(whole.metric, whole.projector.family, pair.samples)
+    sampled.identical = whole.identical
+    on_sample, candidates, shortfall = divergence._search(sampled, rng)
+    climbs = divergence._slices_vary(whole.dim) and not whole.identical
+    if climbs:
+        informed = informed_starts(whole, candidates)
+        candidates = np.vstack([candidates, informed, -informed, axes(candidates.shape[1])])
+    distances, gain = whole.distances(candidates), 0.0
+    if climbs:
+        order = np.argsort(-distances, kind="stable")[: divergence.starts]
+        distances, candidates = distances[order], candidates[order]
+        if whole.metric.differentiable:
+            best, steps = slice(FINAL_CLIMBS), min(divergence.steps, FINAL_STEPS)
+            distances[best], candidates[best], gains = _climb(whole, candidates[best], steps)
+            gain = float(gains.max())
+    value = float(distances.max())
+    error = gain + value * (whole.precision + shortfall / (on_sample.max() or 1.0))
+    return Estimate(value, error, distances, candidates[distances.argmax()].copy())

@@ -1,0 +1,70 @@
+"""`kernel_sum` on rows that lie in chunks."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from slicewise._core.inputs import (
+    ResultType,
+    Shape,
+    _column_order,
+    check_weight_shape,
+    point_counts,
+    working_type,
+)
+from slicewise._core.types import Floats, Seed, UserArray
+from slicewise.distributed.blocks import Block
+from slicewise.distributed.rows import Rows
+from slicewise.distributed.scale import fixed_kernel
+from slicewise.distributed.stored import as_stored
+from slicewise.distributed.summation import Summation, Sums
+from slicewise.distributed.survey import Facts, Held, Survey
+from slicewise.kernels import NonRadialKernel
+from slicewise.slices.rules import as_generator
+from slicewise.sums.nonradial import check_own_method
+from slicewise.sums.solving import Report, column_units, in_units
+from slicewise.sums.sum_rule import SumRule
+
+
+def _result(sums: Sums, units: Floats, shape: Shape, kind: ResultType, block: Block) -> Floats:
+    values: Floats = kind.convert(in_units(sums(block), units).reshape(len(block), *shape))
+    return values
+
+
+def chunked_sums(
+    rule: SumRule, arrays: Mapping[str, UserArray], rng: Seed, measure: bool = False
+) -> tuple[UserArray, Report]:
+    """Return the sums and their report: as a lazy Dask array, if any argument is on Dask."""
+    generator, x = as_generator(rng), as_stored("x", arrays["x"])
+    y = x if arrays.get("y", arrays["x"]) is arrays["x"] else as_stored("y", arrays["y"])
+    point_counts(x.shape, y.shape)
+    order = _column_order(x, y)
+    weights = as_stored("weights", arrays["weights"]) if "weights" in arrays else None
+    if weights is not None:
+        check_weight_shape("weights", weights.shape, len(x))
+    if own_sums := isinstance(rule.kernel, NonRadialKernel):
+        check_own_method(rule.kernel, rule.method)
+
+    units = np.empty(0)
+
+    def unit(facts: Facts) -> Floats:
+        nonlocal units
+        units = column_units(np.stack([facts.least, facts.most]))
+        return units
+
+    sources = Survey.of(Rows.of(x, weights), unit)
+    same = y is x and len(sources.rows) == len(x)
+    targets = sources if same else Survey.of(Rows.of(y, None, order))
+    dtype = np.promote_types(x.dtype, y.dtype)
+    working = working_type(dtype, max(sources.magnitude, targets.magnitude))
+    held = Held.of(sources, working, longest=own_sums)
+    kernel = fixed_kernel(rule.kernel, held, generator, [targets.sample.points.astype(working)])
+    summation = Summation(held, kernel, rule.tol, rule.method, generator, measure)
+    sums = summation.at(targets, held if same else None)
+
+    shape = () if weights is None else weights.row_shape
+    work = partial(_result, sums, units, shape, ResultType(dtype))
+    rows = replace(Rows.of(y, None, order), on_dask=sources.rows.on_dask or y.on_dask)
+    return rows.mapped(work, shape, y, dtype), summation.report
