@@ -1,7 +1,9 @@
 """The torch modules."""
 
 import copy
+import gc
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -87,6 +89,20 @@ def test_a_loop_does_not_plan_again(module, monkeypatch):
     assert starts[0] is None
     assert starts[first:]
     assert None not in starts[first:]
+
+
+def test_a_step_frees_its_arrays_without_the_garbage_collector():
+    loss, (x, y) = nn.EnergyLoss(), leaves(*arrays((12_000, 11_000), 5)[:2])
+    loss(x, y).backward()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        loss(x, y).backward()
+        held = tracemalloc.take_snapshot().traces
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert max(block.size for block in held) < y.nbytes
 
 
 @pytest.mark.parametrize(

@@ -144,3 +144,10 @@ def test_frames_are_matched_by_name_beside_weights_that_need_a_gradient():
     named = frame(x, columns=["a", "b"]), frame(y[:, ::-1], columns=["b", "a"])
     truth = dense_matrix("energy", torch.tensor(x), torch.tensor(y)) @ weights
     assert_same_gradients(sw.kernel_sum(*named, weights, kernel="energy"), truth, weights, 1e-12)
+
+
+def test_small_blocks_leave_nothing_behind_for_the_next():
+    x, _, weights, _ = arrays((1001, 1), 6)
+    truth = brute_force.sums(sw.Energy(), x, x, weights)
+    for _ in range(2):
+        assert gap(sw.kernel_sum(x, None, weights, kernel="energy", tol=0), truth) < 1e-12

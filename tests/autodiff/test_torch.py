@@ -270,6 +270,7 @@ def test_compiled_steps_draw_fresh_slices_and_follow_manual_seed():
     assert len(set(values)) == 4
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo detected a call to a `functools.lru_cache`")
 def test_what_cannot_be_traced_breaks_the_graph_and_stays_right():
     x, y, weights = leaves(*arrays()[:3])
     operator = sw.KernelOperator(x.detach())

@@ -1,6 +1,7 @@
 """Tight frames: sets of directions whose mean of any quadratic is its mean on the sphere."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -44,6 +45,7 @@ def harmonic_frame(count: int, dim: int) -> Floats:
     return unit_rows(np.column_stack([waves, np.full((count, odd), math.sqrt(0.5))]))
 
 
+@lru_cache(maxsize=64)
 def _chirp_prime(dim: int) -> int:
     primes = first_primes(dim)
     return int(primes[2 * primes >= dim][0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import jax
@@ -47,7 +48,7 @@ def _run_pass(
 
     @jax.custom_jvp
     def call_back(*arrays: Array) -> Any:
-        shapes = [jax.ShapeDtypeStruct(*spec) for spec in specs]
+        shapes = [jax.ShapeDtypeStruct(*spec) for spec in specs]  # type: ignore[no-untyped-call]
         return jax.pure_callback(on_host, shapes, *arrays, vmap_method="sequential")
 
     @call_back.defjvp
@@ -73,7 +74,7 @@ def _forward(call: Call, *primals: Any) -> tuple[Array, Any]:
     operands = [jnp.asarray(primal.value) for primal in primals]
     wanted = [name for name, primal in zip(call.names, primals, strict=True) if primal.perturbed]
     value, state, *kept = _forward_pass(call, call.keeps(wanted), operands)
-    return value, (operands, state, dict(zip(wanted, kept or [None] * len(wanted), strict=True)))
+    return value, (operands, state, dict(zip_longest(wanted, kept)))
 
 
 def _backward(call: Call, saved: Any, cotangent: Array) -> tuple[Array | None, ...]:

@@ -18,10 +18,10 @@ from slicewise._core.types import Seed
 # of a program, so the compiler's cache on disk still hits.
 _COMPILED_CALLS: list[Call] = []
 
-_record = torch.compiler.allow_in_graph(lambda key, *operands: torch_passes.record(key, *operands))
+_record = torch.compiler.allow_in_graph(torch_passes.record)  # type: ignore[no-untyped-call]
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _exists(value: object) -> bool:
     """Whether an object is real. One that the traced code makes is an empty shell until it runs."""
     return bool(vars(value))
@@ -48,7 +48,7 @@ def _build(recipe: Any, leaves: Sequence[Any]) -> Any:
     return built
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _register(recipe: Any, *leaves: Any) -> int:
     _COMPILED_CALLS.append(_build(recipe, leaves))
     torch_passes.CALLS[len(_COMPILED_CALLS)] = _COMPILED_CALLS[-1]

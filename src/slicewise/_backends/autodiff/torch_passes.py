@@ -98,7 +98,8 @@ class _Forward(torch.autograd.Function):
         if all(name in kept for name in wanted):
             found = [weighted(cotangent, kept[name], operands[name].shape) for name in wanted]
         else:
-            found = _Backward.apply(ctx.key, " ".join(wanted), *saved[: len(names) + 1], cotangent)
+            inputs = ctx.key, " ".join(wanted), *saved[: len(names) + 1], cotangent
+            found = _Backward.apply(*inputs)  # type: ignore[no-untyped-call]
         return None, None, *map(dict(zip(wanted, found, strict=True)).get, names)
 
 
@@ -137,5 +138,5 @@ def record(key: int, *operands: Tensor) -> Tensor:
     kept = " ".join(call.keeps(wanted)) if torch.is_grad_enabled() else ""
     # Widening out here rounds a gradient only after a loss scale has lifted it.
     wide = (a.float() if a.is_floating_point() and a.itemsize < 4 else a for a in arrays.values())
-    value: Tensor = _Forward.apply(key, kept, *wide)[0]
+    value: Tensor = _Forward.apply(key, kept, *wide)[0]  # type: ignore[no-untyped-call]
     return value.to(getattr(torch, call.float_name)) if call.float_name in HALF_TYPES else value

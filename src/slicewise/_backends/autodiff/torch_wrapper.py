@@ -85,4 +85,4 @@ def on_host(function: SliceFunction, point: Tensor, row: Tensor) -> HostFunction
 
 
 def uncompiled(function: Callable[[], UserArray]) -> UserArray:
-    return torch.compiler.disable(function)()
+    return torch.compiler.disable(function)()  # type: ignore[no-untyped-call]
