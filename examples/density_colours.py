@@ -1,7 +1,7 @@
 """How rare is each pixel's colour? Leave-one-out densities of a photograph's 273,280 colours.
 
-Run `python -m examples.density_colours`. The photograph is scikit-learn's china.jpg, by Daniel
-Buechele (CC BY 2.0).
+Run `python -m examples.density_colours`. The photograph is scikit-learn's china.jpg, by
+danielbuechele (CC BY 2.0).
 """
 
 from collections.abc import Sequence

@@ -49,7 +49,7 @@ def _without_repeats(sample: Sample) -> Sample:
     points = sample.points + 0.0  # so that −0 has the bytes of 0
     whole_rows = points.view(np.dtype((np.void, points[0].nbytes)))[:, 0]
     _, first, groups = np.unique(whole_rows, return_index=True, return_inverse=True)
-    return Sample(points[first], np.bincount(groups, sample.weights))
+    return Sample(points[first], np.bincount(groups, sample.weights).astype(np.float64))
 
 
 def by_cross_validation(sample: Sample, profile: Profile) -> float:

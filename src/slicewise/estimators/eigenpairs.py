@@ -22,9 +22,9 @@ NEGLIGIBLE = 1e-12
 # An eigenvector's residual may be this many tolerances of its eigenvalue.
 RESIDUAL_TOLERANCES = 10.0
 # The shares of that which the operator, the solver and the two together may use.
-OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.7, 0.4, 0.9
-# The probes of a check. It takes more if the eigenvalues are still in doubt.
-LUMP_PROBES, CHECK_PROBES = 192, (1024, 2048, 4096)
+OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.7, 0.5, 0.9
+# A check draws its probes again, a few times, while the eigenvalues are still in doubt.
+LUMP_PROBES, CHECK_PROBES, MOST_DRAWS = 192, 768, 8
 STANDARD_ERRORS = 4.0
 BLOCKS_IN_BASIS = 3
 MOST_STEPS = 1000
@@ -119,7 +119,7 @@ class _Basis:
         return values
 
     def residuals(self, values: Floats) -> Floats:
-        residuals = self._rows[: len(values)] * -values[:, None].astype(self._rows.dtype)
+        residuals: Floats = self._rows[: len(values)] * -values[:, None].astype(self._rows.dtype)
         residuals += self._images[: len(values)]
         return residuals
 
@@ -130,7 +130,7 @@ class _Basis:
         return vectors, self._means[:count].copy()
 
     def images_at(self, probes: Probes, count: int) -> Floats:
-        return self._images[:count, probes.rows].T + self._means[:count]
+        return np.asarray(self._images[:count, probes.rows].T + self._means[:count])
 
 
 class _Iteration:
@@ -158,7 +158,7 @@ class _Iteration:
         return bool(missed <= max(values[self.count - 1] / 2, self._floor(values)))
 
     def _floor(self, values: Floats) -> float:
-        return max(self.noise, NEGLIGIBLE * float(values[0]))
+        return max(self.noise, NEGLIGIBLE * float(values[0]), 1e-300)
 
     def _goals(self, values: Floats) -> Floats:
         return np.maximum(RESIDUAL_TOLERANCES * self.tol * np.abs(values), self._floor(values))
@@ -178,7 +178,7 @@ class _Iteration:
         return values, vectors, self._sees_all(sums, values)
 
     def _random(self, columns: int) -> Floats:
-        return self.rng.standard_normal((len(self.x), columns)) / np.sqrt(len(self.x))
+        return self.rng.normal(0, len(self.x) ** -0.5, (len(self.x), columns))
 
     def _converge(self, basis: _Basis) -> Floats | None:
         for _ in range(MOST_STEPS):
@@ -210,18 +210,21 @@ class _Iteration:
         ):
             return None
         goals = self._goals(values)
-        for number in CHECK_PROBES:
-            probes = self.operators.probes(vectors, number, operator)
+        change, squares, variances = np.zeros((self.block,) * 2), 0 * goals, 0 * goals
+        for draws in range(1, MOST_DRAWS + 1):
+            probes = self.operators.probes(vectors, CHECK_PROBES, operator)
             errors = probes.sums - basis.images_at(probes, self.block)
-            if not (probes.norms(errors) <= CHECK_SHARE * goals)[:count].all():
+            squares += probes.norms(errors / goals) ** 2
+            if not (squares / draws <= CHECK_SHARE**2)[:count].all():
                 break
             # The eigenvalues move by v·(K − K̂)v, which the probes estimate without bias.
             stretched = vectors[probes.rows] / probes.chances[:, None]
-            terms = stretched * errors * np.sqrt(1 - probes.chances)[:, None]
-            doubts = STANDARD_ERRORS * np.sqrt(len(terms)) * terms.std(axis=0)
-            if (doubts <= goals / RESIDUAL_TOLERANCES)[:count].all():
-                change = stretched.T @ errors
-                return (change + change.T) / 2
+            change += stretched.T @ errors
+            # Probes are evenly spaced, so the steps between neighbours tell the variance.
+            terms = stretched * (errors / goals) * np.sqrt(1 - probes.chances)[:, None]
+            variances += (np.diff(terms, axis=0) ** 2).sum(axis=0) / 2
+            if (STANDARD_ERRORS * np.sqrt(variances[:count]) <= draws / RESIDUAL_TOLERANCES).all():
+                return (change + change.T) / (2 * draws)
         return None
 
     def run(self) -> Eigenpairs | None:
@@ -235,10 +238,8 @@ class _Iteration:
             dtype = np.float32 if single else np.float64
             if not self.complete:  # An eigenvector that the start lacks is found only from noise.
                 vectors += self._random(block)
-            start, basis = (
-                np.array(vectors.T, dtype, order="C"),
-                _Basis(operator, BLOCKS_IN_BASIS * block, dtype),
-            )
+            start: Floats = np.array(vectors.T, dtype, order="C")
+            basis = _Basis(operator, BLOCKS_IN_BASIS * block, dtype)
             del vectors
             basis.extend(start)
             del start

@@ -83,7 +83,7 @@ class LinearGram(Gram):
         return (y - self.origin) @ (x - self.origin).T
 
     def sums(self, x: Floats, y: Floats, weights: Floats) -> Floats:
-        return (y - self.origin) @ ((x - self.origin).T @ weights)
+        return np.asarray((y - self.origin) @ ((x - self.origin).T @ weights))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,13 +23,21 @@ from slicewise.sums.solving import apply_plan, column_units
 GUIDE_PROBES = 192
 # The first landmarks: cell means, and then points that are far from all of those.
 CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, 32
-MOST_LANDMARKS, LARGEST_GROWTH = 128 * LEAF, 3.0
+MOST_LANDMARKS = 128 * LEAF
+# The error of a smooth kernel falls at least as this power of the number of landmarks. Where that
+# promises enough within the first factor, they grow so. Otherwise they grow by the second.
+SLOW_RATE, SHORT_STEP, LONG_STEP = 1.2, 6.0, 3.0
 # With fewer points for each landmark than this, the exact operator is about as quick.
 POINTS_PER_LANDMARK = 10
 # The rows farthest from the seeds are exact: one for this many landmarks.
 LANDMARKS_PER_EXACT_ROW = 8
 # Landmarks magnify rounding, so float32 must leave them this much room.
-LANDMARK_ROUNDING = 100.0
+LANDMARK_ROUNDING = 500.0
+
+
+def unit_of(values: Floats) -> float:
+    """Return a power of two near the largest value, which keeps sums within float32's range."""
+    return math.ldexp(0.5, math.frexp(max(values.max(), -values.min()))[1])
 
 
 def nearest_squares(landmarks: Floats, y: Floats) -> Floats:
@@ -79,9 +87,9 @@ class Operator:
     def __call__(self, weights: Floats) -> Floats:
         if self.plan is None:
             return self.gram.sums(self.x, self.x, weights)
-        units = column_units(weights)
-        sums = apply_plan(self.plan, weights / units)
-        sums *= units
+        unit = unit_of(weights)
+        sums = apply_plan(self.plan, np.ascontiguousarray(weights / unit, self.points.dtype))
+        sums *= unit
         return sums
 
 
@@ -97,9 +105,10 @@ class Operators:
     ) -> None:
         self.gram, self.x, self.rng = gram, x, rng
         self._row_weights = np.ones(len(x)) if row_weights is None else row_weights
-        self._single, self._origin = gram.in_single(x) or (x, np.zeros(x.shape[1]))
+        working: tuple[Floats, Floats] = gram.in_single(x) or (x, np.zeros(x.shape[1]))
+        self._single, self._origin = working
         self._grids_left = 3 if x.shape[1] <= LARGEST_DIMENSION else 0
-        self._count = 8 * LEAF
+        self._count = 0
         self._single_left, self._strictness = self._single is not x, 1.0
 
     def _problem(self, single: bool, tol: float = 0.0) -> Problem:
@@ -154,14 +163,14 @@ class Operators:
         ranks = np.searchsorted(ends, np.arange(self.rng.random(), ends[-1]))
         rows, chances = self._remote_first[ranks], chances[ranks]
         x = of.points if of and of.plan and of.plan.approximation else self.x
-        units = column_units(weights)
-        sums = self.gram.sums(x, x[rows], weights / units) * units
+        unit = unit_of(weights)
+        sums = self.gram.sums(x, x[rows], weights / unit) * unit
         return Probes(rows, chances, sums, own[ranks] / chances)
 
     def _excess(self, plan: Plan, weights: Floats, guide: Probes, allowed: Floats) -> float:
         """Return the plan's error over what is allowed, in the worst column."""
-        units = column_units(weights)
-        errors = guide.norms(plan.apply(weights / units, guide.rows) * units - guide.sums)
+        unit = unit_of(weights)
+        errors = guide.norms(plan.apply(weights / unit, guide.rows) * unit - guide.sums)
         return float(np.nan_to_num(np.max(errors / allowed), nan=np.inf))
 
     def _grid(self, weights: Floats, guide: Probes, allowed: Floats) -> Plan | None:
@@ -181,13 +190,13 @@ class Operators:
         most = min(MOST_LANDMARKS, len(self.x) // POINTS_PER_LANDMARK)
         # The error falls as a power of the count. The first guess at that is hopeful.
         rate, last, near = 4.0, None, False
-        while (count := self._count) <= most:
-            points = self.more_landmarks(points, count)
+        while (count := max(self._count, len(points))) <= most:
+            points = self.more_landmarks(points, count) if count > len(points) else points
             offsets = (points - self._origin).astype(np.float32) if single else points
             remote = np.sort(self._remote_first[: count // LANDMARKS_PER_EXACT_ROW])
             plan = Plan(exact, replace(none_yet, points=offsets), remote, remote)
             self._count = 3 * count // 2
-            # A short step is not measured, since the solver's own check follows.
+            # A step that promises enough is not measured, since the solver's own check follows.
             if near or (excess := min(self._excess(plan, weights, guide, allowed), 1e30)) <= 1:
                 return plan
             if last is not None:
@@ -196,9 +205,9 @@ class Operators:
             # In few dimensions the error falls ever faster, and small steps are cheap beside n².
             if count == most or (count * excess ** (1 / (1.5 * rate)) > most and 16 * count > most):
                 break
-            growth = min(max(1.15 * excess, 1.5), LARGEST_GROWTH)
-            self._count = min(int(count * growth), most)
-            near = rate >= 1 and growth < LARGEST_GROWTH and self._count < most
+            growth = max((1.25 * excess) ** (1 / SLOW_RATE), 1.5)
+            near = rate >= 1 and growth < SHORT_STEP and count * growth < most
+            self._count = min(int(count * (growth if near else min(growth, LONG_STEP))), most)
         self._count = most + 1
         return None
 
@@ -214,7 +223,7 @@ class Operators:
             if (grid := self._grid(weights, guide, allowed)) is not None:
                 return Operator(self.gram, self.x, grid)
             self._grids_left = 0
-        few = guide.thinned(4)
+        few = guide.thinned(6)
         rounding = self._excess(single, weights, few, allowed) if self._single_left else np.inf
         in_single = rounding * LANDMARK_ROUNDING <= 1
         if (plan := self._landmarks(in_single, weights, guide, allowed)) is not None:

@@ -16,13 +16,13 @@ from slicewise._core.types import Floats
 from slicewise.estimators.expansion import Expansion
 from slicewise.estimators.grams import Gram, LinearGram, RadialGram
 from slicewise.estimators.nystrom import ROUNDING, Nystrom
-from slicewise.estimators.operators import Operator, Operators
+from slicewise.estimators.operators import Operator, Operators, unit_of
 from slicewise.sums import costs
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import LARGEST_DIMENSION
 from slicewise.sums.geometry import spread_rows
 from slicewise.sums.problem import Problem
-from slicewise.sums.solving import column_units, planning
+from slicewise.sums.solving import planning
 
 # Up to the first size a factorisation is quickest. Up to the second it is the last resort.
 SMALL_SYSTEM, LARGEST_FACTORISATION = 1500, 20_000
@@ -110,7 +110,8 @@ class RidgeSystem:
     def _goals(self, solution: Floats, share: float) -> Floats:
         """Return a share of the norms that the residuals may have."""
         fitted = RESIDUAL_TOLERANCES * self.alpha * _norms(solution)
-        return share * self.tol * np.clip(fitted, self.tol * self._spreads, self._spreads)
+        goals: Floats = self.tol * np.clip(fitted, self.tol * self._spreads, self._spreads)
+        return share * goals
 
     def _matrix(self) -> Floats:
         matrix = np.empty((len(self.x),) * 2)
@@ -200,13 +201,13 @@ class RidgeSystem:
         factor = linalg.cho_factor(inner.T, overwrite_a=True, check_finite=False)
 
         def inverse(residuals: Floats, beside: Operator | None = None) -> Floats:
-            features, x, units = nystrom, self.x, column_units(residuals)
+            features, x, unit = nystrom, self.x, unit_of(residuals)
             if suits_single and beside and beside.points.dtype == np.float32:
                 landmarks = (nystrom.landmarks - beside.origin).astype(np.float32)
                 features, x = replace(nystrom, landmarks=landmarks), beside.points
-            projected = features.project(x, roots * (residuals / units))
+            projected = features.project(x, roots * (residuals / unit))
             carried = linalg.cho_solve(factor, projected, check_finite=False)
-            return (residuals - roots * features.combine(x, carried) * units) / shift
+            return (residuals - roots * features.combine(x, carried) * unit) / shift
 
         return inverse
 

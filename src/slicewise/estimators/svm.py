@@ -128,13 +128,16 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _machines(self, x: Floats, members: list[Indices], limits: Floats) -> list[Machine]:
         tol = check_number("tol", self.tol, above=0)
         most_steps = math.inf if self.max_iter == -1 else check_count("max_iter", self.max_iter)
-        stop = threading.Event()
+        stop, offsets = threading.Event(), self._gram.in_single(x)
 
         def work(pair: tuple[Indices, Indices]) -> Machine:
             signed = np.concatenate([limits[pair[0]], -limits[pair[1]]])
-            rows = x[np.concatenate(pair)]
+            rows = np.concatenate(pair)
+            single = None if offsets is None else offsets[0][rows]
             try:
-                return fit_machine(self._gram, rows, signed, tol, most_steps, stop.is_set)
+                return fit_machine(
+                    self._gram, x[rows], single, signed, tol, most_steps, stop.is_set
+                )
             except BaseException:
                 stop.set()  # Ctrl-C must not wait for the other threads' machines.
                 raise

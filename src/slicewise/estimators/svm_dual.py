@@ -15,6 +15,8 @@ from slicewise.estimators.grams import Gram
 from slicewise.sums.geometry import NO_ROWS
 
 SMALLEST_WORKING_SET, LARGEST_WORKING_SET = 384, 3072
+# Up to this many rows, one float32 round on all of them is quicker than working sets.
+WHOLE_MATRIX = 1536
 # A problem that fits in one working set gets this gap, if the steps of one round reach it.
 SMALL_GAP = 1e-11
 # Steps of one round for each row of the working set. Steps times rows is capped for Ctrl-C.
@@ -133,6 +135,7 @@ class _Solver:
 def fit_machine(
     gram: Gram,
     x: Floats,
+    single: Floats | None,
     limits: Floats,
     tol: float,
     most_steps: float,
@@ -140,16 +143,18 @@ def fit_machine(
 ) -> Machine:
     """Separate the rows whose limits are positive from those whose limits are negative.
 
-    Each β lies between 0 and its limit. Most of the way is gone in float32, but the gap that ends
-    the search is that of slopes which are summed anew, exactly and in float64.
+    Each β lies between 0 and its limit. Most of the way is gone on `single`, the rows in float32,
+    but the gap that ends the search is that of slopes which are summed anew in float64.
     """
     signs, solver = np.sign(limits), _Solver(gram, most_steps, stopped)
     bounds = np.stack([np.minimum(limits, 0), np.maximum(limits, 0)])
     rows = _Rows(x, np.zeros(len(x)), signs.copy(), bounds)
     if len(x) <= SMALLEST_WORKING_SET:
         solver.round(rows, np.arange(len(x)), min(tol, SMALL_GAP))
-    elif 1e-12 < np.abs(limits).max() < 1e4 and (single := gram.in_single(x)) is not None:
-        rows.x, goal = single[0], max(0.9 * tol, 1e-4)
+    elif single is not None and 1e-12 < np.abs(limits).max() < 1e4:
+        rows.x, goal = single, max(0.9 * tol, 1e-4)
+        if len(x) <= WHOLE_MATRIX:
+            solver.round(rows, np.arange(len(x)), goal)
         while rows.gap() > goal and solver.phase(rows, goal):
             pass
         rows.x = x
