@@ -9,3 +9,6 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+# These need Triton, and `make test-triton` names them.
+collect_ignore = ["triton"]

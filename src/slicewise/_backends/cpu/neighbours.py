@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from slicewise._backends.cpu.compiler import compiled
 from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.pairs import LARGEST_JOB, BlockSums
+from slicewise._core.devices import to_host, widened
 from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels.formula import Formula
@@ -42,8 +43,12 @@ class Frame:
 
     def project(self, points: Floats) -> Floats:
         """Return one row for each axis."""
-        parts = blocks(len(points), max(1, 2**17 // points.shape[1]))
-        return np.hstack(map_jobs(lambda part: self.axes.T @ (points[part] - self.origin).T, parts))
+
+        def work(part: slice) -> Floats:
+            return to_host(self.axes.T @ (points[part] - self.origin).T)
+
+        parts = blocks(len(points), max(1, widened(2**17, points) // points.shape[1]))
+        return np.hstack(map_jobs(work, parts))
 
 
 def _cell_order(coordinates: Floats, rows: Indices, spreads: Floats) -> Indices:
@@ -112,6 +117,15 @@ def near_share(sources: Cells, targets: Cells, radius: float) -> float:
     return float(_near_boxes(sources.boxes, sample, radius).mean())
 
 
+def near_leaves(sources: Cells, boxes: Floats, radius: float) -> tuple[Indices, NDArray[np.bool_]]:
+    """Return the leaves of sources within `radius` of any box, and mark those boxes for each."""
+    hull = np.stack([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])[None]
+    candidates = np.flatnonzero(_near_boxes(sources.boxes, hull, radius))
+    wanted = _near_boxes(sources.boxes[candidates], boxes, radius)
+    used = wanted.any(axis=1)
+    return candidates[used], wanted[used]
+
+
 def near_sums(
     formula: Formula,
     sources: Cells,
@@ -131,14 +145,9 @@ def near_sums(
     size = 1 if block_sums.in_python else int(np.clip(40 * LARGEST_JOB / worst, 1, LEAVES_PER_JOB))
 
     def work(leaves: slice) -> None:
-        boxes = targets.boxes[leaves]
-        hull = np.stack([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])[None]
-        candidates = np.flatnonzero(_near_boxes(sources.boxes, hull, radius))
-        wanted = _near_boxes(sources.boxes[candidates], boxes, radius)
-        used = wanted.any(axis=1)
-        if used.any():
+        near = near_leaves(sources, targets.boxes[leaves], radius)
+        if len(near[0]):
             rows = slice(leaves.start * LEAF, leaves.stop * LEAF)
-            near = candidates[used], wanted[used]
             out[targets.order[rows]] = block_sums(x, y[rows], weights, near=near).out
 
     run_jobs(work, blocks(len(targets.boxes), size))

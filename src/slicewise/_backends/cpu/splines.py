@@ -81,14 +81,14 @@ class SplineGrid:
     """One float64 grid of a given shape for each column of weights."""
 
     def __init__(self, columns: int, shape: tuple[int, ...], order: int) -> None:
-        self._dim, self._order = len(shape), order
+        self._dim, self.order = len(shape), order
         # A whole vector is always touched, so each row ends in unused nodes.
         padded = (*[1] * (3 - len(shape)), *shape[:-1], shape[-1] + LARGEST_ORDER - order)
         self._padded = np.zeros((columns, *padded))
         self.nodes = self._padded.reshape(columns, *shape[:-1], -1)[..., : shape[-1]]
 
     def _run(self, spread: bool, positions: Floats, values: Floats, slope_axis: int | None) -> None:
-        pieces = np.stack([spline_pieces(self._order, k == slope_axis) for k in range(self._dim)])
+        pieces = np.stack([spline_pieces(self.order, k == slope_axis) for k in range(self._dim)])
         _transfer(spread, positions, pieces, values, self._padded, np.ones((3, LARGEST_ORDER)))
 
     def add(self, positions: Floats, weights: Floats) -> None:

@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
 from slicewise._backends.cpu.splines import SplineGrid
+from slicewise._backends.primitives import grid_beside
+from slicewise._core.devices import to_host
 from tests.sums.samples import normal
 
 GRIDS = pytest.mark.parametrize("shape", [(15,), (9, 13), (10, 8, 11)])
@@ -27,28 +29,31 @@ def inside(shape, order):
 
 @GRIDS
 @ORDERS
-def test_spreading(shape, order):
+def test_spreading(shape, order, place):
     grid, positions, weights = SplineGrid(2, shape, order), inside(shape, order), normal(50, 2)
-    grid.add(positions, weights)
+    grid = grid_beside(grid, place(positions))
+    grid.add(place(positions), weights)
     assert_allclose(
-        grid.nodes.reshape(2, -1), weights.T @ shares(positions, shape, order), 0, 1e-12
+        to_host(grid.nodes).reshape(2, -1), weights.T @ shares(positions, shape, order), 0, 1e-12
     )
 
 
 @GRIDS
 @ORDERS
-def test_reading_values_and_slopes(shape, order):
+def test_reading_values_and_slopes(shape, order, place):
     grid, positions, nodes = SplineGrid(2, shape, order), inside(shape, order), normal(2, *shape)
     grid.nodes[:] = nodes
+    grid = grid_beside(grid, place(positions))
     for axis in (None, *range(len(shape))):
         expected = shares(positions, shape, order, axis) @ nodes.reshape(2, -1).T
-        assert_allclose(grid.read(positions, axis), expected, atol=1e-12)
+        assert_allclose(to_host(grid.read(place(positions), axis)), expected, atol=1e-12)
 
 
 @GRIDS
-@pytest.mark.parametrize("place", [-1e30, 1e30])
-def test_points_off_the_grid_move_to_its_edge(place, shape):
-    grid = SplineGrid(1, shape, 6)
-    grid.add(np.full((1, len(shape)), place), np.ones((1, 1)))
-    edge = np.clip(place, 0, np.array([shape]) - 5.0)
-    assert_allclose(grid.nodes.reshape(1, -1), shares(edge, shape, 6), atol=1e-5)
+@pytest.mark.parametrize("position", [-1e30, 1e30])
+def test_points_off_the_grid_move_to_its_edge(position, shape, place):
+    positions = place(np.full((1, len(shape)), position))
+    grid = grid_beside(SplineGrid(1, shape, 6), positions)
+    grid.add(positions, np.ones((1, 1)))
+    edge = np.clip(position, 0, np.array([shape]) - 5.0)
+    assert_allclose(to_host(grid.nodes).reshape(1, -1), shares(edge, shape, 6), atol=1e-5)

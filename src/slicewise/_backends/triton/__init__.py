@@ -1,0 +1,1 @@
+"""Fused Triton kernels for float32 points: the exact tile, spreading and reading back."""
