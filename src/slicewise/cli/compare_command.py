@@ -32,6 +32,7 @@ def compare_command(
         ),
     ] = None,
     seed: options.Seed = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Write a self-contained report with plots.")
@@ -78,7 +79,7 @@ def compare_command(
         check_output(html, [a, b], (".html", ".htm"))
     with showing_progress() as progress:
         progress("opening the files")
-        with reading.open([a, b]) as tables:
+        with reading.open([a, b], scheduler) as tables:
             choices = Choices(
                 columns=column_names(columns, tables),
                 ignore=column_names(ignore, tables),

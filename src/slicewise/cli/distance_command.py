@@ -1,6 +1,5 @@
 """`slicewise distance`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,8 +14,8 @@ from slicewise.cli.reading import Reading
 from slicewise.cli.terminal import show_json, show_result
 
 if TYPE_CHECKING:
-    from slicewise._core.types import Floats
-    from slicewise.tables import Points, Table
+    from slicewise._core.types import UserArray
+    from slicewise.tables import Table
 
 
 @with_groups
@@ -32,6 +31,7 @@ def distance_command(
         bool, Option("--standardize", help="Scale each column by its deviation in both files.")
     ] = False,
     seed: options.Seed = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
     columns: options.Columns = None,
     ignore: options.Ignore = None,
@@ -39,21 +39,24 @@ def distance_command(
 ) -> None:
     """Measure how far apart two samples of numbers are, with the error of that figure."""
     from slicewise.cli.choices import column_names
+    from slicewise.cli.chunks import as_argument, standardized
     from slicewise.tables import read_points
 
     divergence = chosen.build()
     with showing_progress() as progress:
         progress("reading")
-        with reading.open([a, b]) as tables:
+        with reading.open([a, b], scheduler) as tables:
             masses = [None if weights is None else _weights(table, weights) for table in tables]
             first, second = read_points(
                 tables,
                 columns=column_names(columns, tables),
                 ignore=column_names(ignore, tables) + ([] if weights is None else [weights]),
+                streaming=True,
             )
-        progress("measuring")
-        x, y = _standardized([first, second]) if standardize else (first.values, second.values)
-        found = divergence.estimate(x, y, x_weights=masses[0], y_weights=masses[1], rng=seed)
+            progress("measuring")
+            x, y = map(as_argument, (first, second))
+            x, y = standardized([x, y]) if standardize else (x, y)
+            found = divergence.estimate(x, y, x_weights=masses[0], y_weights=masses[1], rng=seed)
     notes = list(dict.fromkeys(f"{table.path}: {note}" for table in tables for note in table.notes))
     value, error = float(found.value), float(found.error)
     if as_json:
@@ -80,24 +83,15 @@ def distance_command(
     )
 
 
-def _weights(table: "Table", name: str) -> "Floats":
+def _weights(table: "Table", name: str) -> "UserArray":
+    from slicewise.cli.chunks import as_argument
     from slicewise.tables import read_weights
 
-    values = read_weights(table, [name]).values
-    if values.shape[1] > 1 or values.min() < 0 or not values.any():
+    found = read_weights(table, [name], streaming=True)
+    values = found.values
+    if values.shape[1] > 1 or values.min() < 0 or not (found.in_part or values.any()):
         raise InputError(
             f"--weights: {name!r} of {table.path} must be one column, with no negative number "
             "and not all 0"
         )
-    return values[:, 0]
-
-
-def _standardized(samples: "Sequence[Points]") -> "list[Floats]":
-    import numpy as np
-
-    pooled = np.concatenate([sample.values for sample in samples], dtype=np.float64)
-    pooled -= pooled[0].copy()
-    pooled -= pooled.mean(axis=0)
-    deviations = pooled.std(axis=0)
-    pooled /= np.where(deviations > 0, deviations, 1)
-    return np.split(pooled, [len(samples[0].values)])
+    return as_argument(found, flat=True)

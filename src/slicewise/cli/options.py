@@ -5,7 +5,10 @@ from typing import Annotated
 from typer import Option
 
 KERNEL, METHOD, COLUMNS = "Kernel", "Accuracy and method", "Columns"
-FORMATS = "a CSV or TSV file (which may be .gz), or a .parquet, .xlsx or .npy file."
+FORMATS = (
+    "a CSV or TSV file (which may be .gz), "
+    "a .parquet, .xlsx or .npy file, or a folder or quoted pattern of Parquet files."
+)
 KERNEL_NAMES = (
     "gaussian, laplace, matern, energy, riesz, rational_quadratic, multiquadric, "
     "inverse_multiquadric, thin_plate, logarithmic, cramer_wold or smoothed_cumulative."
@@ -53,6 +56,10 @@ Sampling = Annotated[
     Option(metavar="RULE", help="For features: iid, orthogonal or sobol.", rich_help_panel=METHOD),
 ]
 Seed = Annotated[int | None, Option(min=0, help="Makes the result repeatable.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers must see the files."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 Columns = Annotated[

@@ -58,11 +58,23 @@ class Reading:
         ]
 
     @contextmanager
-    def open(self, paths: Sequence[Path]) -> "Iterator[list[Table]]":
-        """Open a table for each path. A file that is named twice is opened once."""
-        from slicewise.tables import open_table
+    def open(self, paths: Sequence[Path], scheduler: str | None = None) -> "Iterator[list[Table]]":
+        """Open a table for each path. A file that is named twice is opened once.
+
+        With a `scheduler`, Dask work within the block runs on its cluster.
+        """
+        from slicewise.tables import PartedTable, open_table
 
         sources = list(zip(paths, self.formats(len(paths)), strict=True))
         with ExitStack() as files:
-            tables = {s: files.enter_context(open_table(*s)) for s in dict.fromkeys(sources)}
+            tables = {
+                source: files.enter_context(open_table(*source, on_dask=scheduler is not None))
+                for source in dict.fromkeys(sources)
+            }
+            if scheduler is not None:
+                from slicewise.distributed.cluster import connected
+
+                if not any(isinstance(table, PartedTable) for table in tables.values()):
+                    raise InputError("--scheduler needs Parquet or .npy files for its workers")
+                files.enter_context(connected(scheduler))
             yield [tables[source] for source in sources]

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +47,7 @@ def sum_command(
     directions: options.Directions = None,
     sampling: options.Sampling = None,
     seed: options.Seed = None,
+    scheduler: options.Scheduler = None,
     columns: options.Columns = None,
     ignore: options.Ignore = None,
     reading: Reading,
@@ -56,6 +58,7 @@ def sum_command(
     from slicewise._core.errors import check_number
     from slicewise.cli.choices import build
     from slicewise.cli.sum_inputs import read_sum_inputs
+    from slicewise.distributed.running import computed
     from slicewise.kernels import KERNELS
     from slicewise.methods import METHODS
     from slicewise.tables import check_output, write_output, write_text
@@ -76,9 +79,10 @@ def sum_command(
         check_output(output, [*paths, Path(weights)] if weights else paths)
 
     messages = sys.stderr if output is None else sys.stdout
-    with showing_progress() as progress:
+    with showing_progress() as progress, ExitStack() as files:
         progress("reading")
-        inputs = read_sum_inputs(paths, weights, reading, columns, ignore)
+        tables = files.enter_context(reading.open(paths, scheduler))
+        inputs = read_sum_inputs(tables, weights, reading.formats(len(paths))[0], columns, ignore)
         progress("summing")
         start = time.perf_counter()
         sums, report = kernel_sum_with_report(
@@ -90,6 +94,7 @@ def sum_command(
             method=chosen_method,
             rng=seed,
         )
+        sums = computed(sums)
         seconds = time.perf_counter() - start
         if output is not None:
             progress(f"writing {output}")

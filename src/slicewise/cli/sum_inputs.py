@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slicewise._core.errors import InputError
-from slicewise._core.types import Floats
+from slicewise._core.types import UserArray
 from slicewise.cli.choices import column_names
-from slicewise.cli.reading import Reading
+from slicewise.cli.chunks import as_argument
 from slicewise.tables import Points, Table, TextFormat, open_table, read_points, read_weights
 
 
@@ -16,47 +16,45 @@ from slicewise.tables import Points, Table, TextFormat, open_table, read_points,
 class SumInputs:
     """The arguments of the sum, the names of its columns, and what to tell about the files."""
 
-    sources: Floats
-    targets: Floats | None
-    weights: Floats | None
+    sources: UserArray
+    targets: UserArray
+    weights: UserArray
     sum_names: list[str]
     columns: str
     notes: list[str]
 
 
 def read_sum_inputs(
-    paths: Sequence[Path],
+    opened: Sequence[Table],
     weights: str | None,
-    reading: Reading,
+    text_format: TextFormat,
     columns: Sequence[str] | None,
     ignore: Sequence[str] | None,
 ) -> SumInputs:
-    """Read the sources, the targets if `paths` has a second, and the weights."""
-    text_format = reading.formats(len(paths))[0]
-    with reading.open(paths) as opened:
-        # A file named twice is read once, which also lets the sum use its symmetry.
-        tables = list(dict.fromkeys(opened))
-        weighting = None if weights is None else _weights(weights, tables[0], text_format)
-        sources, *targets = read_points(
-            tables,
-            columns=column_names(columns, tables),
-            ignore=column_names(ignore, tables),
-            weights=weighting,
-        )
-    values, sum_names = None, ["sum"]
+    """Read the sources, the targets if there is a second table, and the weights."""
+    # A file named twice is read once, which also lets the sum use its symmetry.
+    tables = list(dict.fromkeys(opened))
+    weighting = None if weights is None else _weights(weights, tables[0], text_format)
+    sources, *targets = read_points(
+        tables,
+        columns=column_names(columns, tables),
+        ignore=column_names(ignore, tables),
+        weights=weighting,
+        streaming=True,
+    )
+    x, values, sum_names = as_argument(sources), None, ["sum"]
     if weighting is not None:
         tables.append(weighting.table)
-        if len(weighting.values) != len(sources.values):
+        if len(values := as_argument(weighting, flat=True)) != len(x):
             raise InputError(
-                f"--weights: {weighting.table.path} has {len(weighting.values):,} rows "
-                f"but {paths[0]} has {len(sources.values):,}"
+                f"--weights: {weighting.table.path} has {len(values):,} rows "
+                f"but {tables[0].path} has {len(x):,}"
             )
-        values = weighting.values[:, 0]
         if len(weighting.columns) > 1:
-            values, sum_names = weighting.values, [f"sum_{name}" for name in weighting.names]
+            sum_names = [f"sum_{name}" for name in weighting.names]
     notes = [f"{table.path}: {note}" for table in dict.fromkeys(tables) for note in table.notes]
-    target_values = targets[0].values if targets else None
-    return SumInputs(sources.values, target_values, values, sum_names, sources.describe(), notes)
+    y = as_argument(targets[0]) if targets else None
+    return SumInputs(x, y, values, sum_names, sources.describe(), notes)
 
 
 def _weights(word: str, sources: Table, text_format: TextFormat) -> Points:
@@ -70,7 +68,7 @@ def _weights(word: str, sources: Table, text_format: TextFormat) -> Points:
         )
     if is_file:
         with open_table(Path(word), text_format) as table:
-            return read_weights(table)
+            return read_weights(table, streaming=True)
     if not are_columns:
         raise InputError(f"--weights {word!r} is neither a file nor columns of {sources.path}")
-    return read_weights(sources, names)
+    return read_weights(sources, names, streaming=True)

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise.comparison.choices import Choices
-from slicewise.comparison.kinds import as_labels, read_column
+from slicewise.comparison.kinds import Parsing, as_labels, read_column
 from slicewise.comparison.matching import LeftOut, Match, match_columns
 from slicewise.tables.cells import Cells, Labels, Numbers
 from slicewise.tables.table import Table, listed, name_key
@@ -25,6 +26,21 @@ SPELLINGS_CHECKED = 1000
 PRESENT = "present"
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How a column's cells were made, so that further rows can be made alike."""
+
+    parsing: Parsing
+    finish: Callable[[Cells], Cells]
+
+    @property
+    def match(self) -> Match:
+        return self.parsing.match
+
+    def read(self, raw: Cells, table: Table, place: int, side: int, choices: Choices) -> Cells:
+        return self.finish(self.parsing.read(raw, table, place, side, choices))
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """One column of both tables. Its kind is that of its numbers, "category" or "presence"."""
@@ -32,6 +48,11 @@ class Column:
     name: str
     kind: str
     parts: Sequence[Cells]
+    recipe: Recipe
+
+    @classmethod
+    def of(cls, kind: str, parsed: Sequence[Cells], recipe: Recipe) -> "Column":
+        return cls(recipe.match.name, kind, list(map(recipe.finish, parsed)), recipe)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,20 +77,23 @@ def read_columns(
     columns, left_out, notes = [], [], []
     alone = len(matching.matches) == 1
     for match, *raw in zip(matching.matches, *cells, strict=True):
-        parts = read_column(match, raw, tables, choices)
+        parts, parsing = read_column(match, raw, tables, choices)
         if all(part.missing().all() for part in parts):
             left_out.append(LeftOut(match.name, "empty"))
         elif reason := _why_not(match, parts, alone):
             if any(part.missing().any() for part in parts):
                 reason += "; only its missing values are compared"
-                columns.append(Column(match.name, "presence", list(map(_presence, parts))))
+                columns.append(Column.of("presence", parts, Recipe(parsing, _presence)))
             left_out.append(LeftOut(match.name, reason))
         elif isinstance(parts[0], Numbers) and not _are_codes(match, parts):
-            columns.append(Column(match.name, parts[0].kind, _equally_precise(parts)))
+            # If one table has only single precision, its 0.1 must be the other's 0.1.
+            single = any(isinstance(part, Numbers) and _is_single(part) for part in parts)
+            columns.append(
+                Column.of(parts[0].kind, parts, Recipe(parsing, partial(_rounded, single)))
+            )
         else:
-            labels = [as_labels(part) if isinstance(part, Numbers) else part for part in parts]
-            columns.append(Column(match.name, "category", labels))
-            notes += _near_spellings(match.name, labels)
+            columns.append(Column.of("category", parts, Recipe(parsing, _labelled)))
+            notes += _near_spellings(match.name, list(map(_labelled, columns[-1].parts)))
     if not columns:
         reasons = listed(f"{column.name!r} ({column.reason})" for column in left_out)
         raise InputError(
@@ -148,13 +172,15 @@ def _presence(part: Cells) -> Labels:
     return Labels((~part.missing()).astype(np.int32), ["", PRESENT])
 
 
-def _equally_precise(parts: Sequence[Cells]) -> list[Cells]:
-    """Round to single precision if one table has no more, so that its 0.1 is the other's 0.1."""
-    numbers = [part for part in parts if isinstance(part, Numbers)]
-    if not any(_is_single(part) for part in numbers):
-        return list(numbers)
+def _labelled(part: Cells) -> Labels:
+    return as_labels(part) if isinstance(part, Numbers) else part
+
+
+def _rounded(single: bool, part: Cells) -> Cells:
+    if not (single and isinstance(part, Numbers)):
+        return part
     with np.errstate(over="ignore"):
-        return [Numbers(p.values.astype(np.float32, copy=False), p.kind) for p in numbers]
+        return Numbers(part.values.astype(np.float32, copy=False), part.kind)
 
 
 def _is_single(part: Numbers) -> bool:

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.threads import map_jobs
-from slicewise._core.types import Indices, Seed
+from slicewise._core.types import Seed
 from slicewise.comparison.choices import Choices
 from slicewise.comparison.columns import Column, read_columns
-from slicewise.comparison.encoding import choose_encoding, encode_rows, spans
+from slicewise.comparison.encoding import Encoding, choose_encoding, encode_rows, spans
 from slicewise.comparison.kinds import value_text
 from slicewise.comparison.result import ColumnComparison, Comparison, ExtremeRow
+from slicewise.comparison.streaming import PartReader, SampledTable
 from slicewise.comparison.summaries import describe
 from slicewise.inference.two_sample import two_sample_test
-from slicewise.tables import Table, as_table
+from slicewise.tables import PartedTable, Table, as_table
 from slicewise.tables.cells import Cells, Labels, Numbers
 
 FEWEST_RESAMPLES = 999
@@ -47,6 +49,7 @@ def compare(
 
     Args:
         a, b: pandas, Polars or Arrow frames, arrays (whose columns are named 1, 2, ...), or paths.
+            A folder or pattern of Parquet files may be larger than memory.
         columns: Compare only these, even if they look like identifiers.
         ignore: Leave these out.
         categories: Take these as categories, whatever they hold.
@@ -92,14 +95,23 @@ def compare_tables(
     rng: Seed = None,
 ) -> Comparison:
     """Compare two open tables. `progress` gets the name of a stage, and maybe the share done."""
+    tables = [
+        SampledTable(table, choices) if isinstance(table, PartedTable) and table.streams else table
+        for table in tables
+    ]
     shared = read_columns(tables, choices, progress)
     by_name = {column.name: column for column in shared.columns}
     if len(by_name) < len(shared.columns):
         raise InputError("two columns have the same name: rename one")
 
     progress("scaling the columns")
-    encodings = map_jobs(lambda column: choose_encoding(column.parts), shared.columns)
-    x, y = (encode_rows(encodings, [c.parts[side] for c in shared.columns]) for side in (0, 1))
+    encodings = map_jobs(partial(_encoding, tables), shared.columns)
+    x, y = (
+        PartReader.of(shared.columns, side, choices).points(table.whole, encodings)
+        if isinstance(table, SampledTable)
+        else encode_rows(encodings, [column.parts[side] for column in shared.columns])
+        for side, table in enumerate(tables)
+    )
     places = (list(range(span.start, span.stop)) for span in spans(encodings))
     progress("testing")
     test = two_sample_test(
@@ -146,10 +158,21 @@ def compare_tables(
         columns=compared,
         unmatched=tuple(shared.unmatched),
         left_out=tuple(shared.left_out),
-        extreme_rows=tuple(_rows(ranked, side, rows) for side, rows in enumerate(extreme)),
+        extreme_rows=tuple(
+            tuple(_row(ranked[:EXTREME_CELLS], tables, side, int(row), choices) for row in rows)
+            for side, rows in enumerate(extreme)
+        ),
         notes=tuple(notes),
         null_distribution=test.null_distribution,
     )
+
+
+def _encoding(tables: Sequence[Table], column: Column) -> Encoding:
+    encoding = choose_encoding(column.parts)
+    for table, place in zip(tables, column.recipe.match.places, strict=True):
+        if isinstance(table, SampledTable):
+            encoding = table.widened(encoding, place)
+    return encoding
 
 
 def _names(tables: Sequence[Table]) -> tuple[str, str]:
@@ -182,12 +205,13 @@ def _separate_periods(columns: Sequence[Column], choices: Choices) -> list[str]:
     return notes
 
 
-def _rows(ranked: Sequence[Column], side: int, rows: Indices) -> tuple[ExtremeRow, ...]:
-    shown = ranked[:EXTREME_CELLS]
-    return tuple(
-        ExtremeRow(int(row), {column.name: _text(column.parts[side], row) for column in shown})
-        for row in rows
-    )
+def _row(
+    shown: Sequence[Column], tables: Sequence[Table], side: int, row: int, choices: Choices
+) -> ExtremeRow:
+    cells, place = [column.parts[side] for column in shown], row
+    if isinstance(table := tables[side], SampledTable):
+        cells, place = PartReader.of(shown, side, choices).cells(table.whole.row(row)), 0
+    return ExtremeRow(row, {c.name: _text(own, place) for c, own in zip(shown, cells, strict=True)})
 
 
 def _text(cells: Cells, row: int) -> str:

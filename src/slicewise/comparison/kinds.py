@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from slicewise.tables.cells import (
     Labels,
     NumberKind,
     Numbers,
+    kind_of,
     parse_number,
 )
 from slicewise.tables.table import Table
@@ -51,27 +52,51 @@ class _Attempt:
     convincing: bool
 
 
+@dataclass(frozen=True)
+class Parsing:
+    """How a column was read: as numbers of a kind, or else as labels."""
+
+    match: Match
+    kind: NumberKind | None = None
+    day_first: Sequence[bool] = (False, False)
+
+    def read(self, raw: Cells, table: Table, place: int, side: int, choices: Choices) -> Cells:
+        """Read more rows of one side in the same way. They are column `place` of this table."""
+        part = _tidy(raw, choices.missing)
+        if self.kind is None:
+            return as_labels(part, numerals=self.match.categorical)
+        attempt = _attempt(part, self.kind, self.day_first[side])
+        if attempt.strays.any():
+            match, attempts = (
+                replace(self.match, places=(place, place)),
+                [replace(attempt, convincing=True)],
+            )
+            raise _stray_cell(match, self.kind, attempts, [table], choices)
+        return attempt.numbers
+
+
+def may_miss(raw: Cells, choices: Choices) -> bool:
+    """Whether these cells, read as numbers, might have a missing one."""
+    return isinstance(raw, Labels) or bool(_tidy(raw, choices.missing).missing().any())
+
+
 def read_column(
     match: Match, cells: Sequence[Cells], tables: Sequence[Table], choices: Choices
-) -> list[Cells]:
+) -> tuple[list[Cells], Parsing]:
     """Return the column of each table as numbers of one kind, or else as labels."""
     parts = [_tidy(part, choices.missing) for part in cells]
     if match.categorical:
-        return [as_labels(part, numerals=True) for part in parts]
-    if all(isinstance(part, Numbers) for part in parts) and len(set(map(_kind, parts))) == 1:
-        return parts
+        return [as_labels(part, numerals=True) for part in parts], Parsing(match)
+    if isinstance(parts[0], Numbers) and len(set(map(kind_of, parts))) == 1:
+        return parts, Parsing(match, parts[0].kind)
     for kind in KINDS:
         orders = _day_orders(match, parts, tables, choices) if kind == "date" else [False, False]
         attempts = [_attempt(part, kind, order) for part, order in zip(parts, orders, strict=True)]
         if not any(attempt.strays.any() for attempt in attempts):
-            return [attempt.numbers for attempt in attempts]
+            return [attempt.numbers for attempt in attempts], Parsing(match, kind, orders)
         if kind != "boolean" and any(attempt.convincing for attempt in attempts):
             raise _stray_cell(match, kind, attempts, tables, choices)
-    return [as_labels(part) for part in parts]
-
-
-def _kind(part: Cells) -> str:
-    return part.kind if isinstance(part, Numbers) else "text"
+    return [as_labels(part) for part in parts], Parsing(match)
 
 
 def _tidy(part: Cells, missing: Sequence[str]) -> Cells:

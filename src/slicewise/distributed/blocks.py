@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, Indices, Marks
+
+Words: TypeAlias = NDArray[np.integer[Any]]  # unsigned, of 64 bits
 
 CHANGED = (
     "{} gave other rows, or another order, when it was read again: "
@@ -51,16 +54,16 @@ def joined(blocks: Sequence[Block]) -> Block:
     return Block(points, weights, rows)
 
 
-def mixed(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mixed(words: Words) -> Words:
     """Scramble each word, by the last steps of SplitMix64."""
     words = (words ^ (words >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> 27)) * np.uint64(0x94D049BB133111EB)
     return words ^ (words >> 31)
 
 
-def fingerprints(*arrays: Floats) -> NDArray[np.uint64]:
+def fingerprints(*arrays: Floats) -> Words:
     """Return a number for each row of these arrays side by side, equal only for equal rows."""
-    words = np.zeros(len(arrays[0]), np.uint64)
+    words: Words = np.zeros(len(arrays[0]), np.uint64)
     for array in arrays:
         for column in array.T:
             words = mixed(words + np.add(column, 0.0, dtype=np.float64).view(np.uint64) + 1)
@@ -73,7 +76,7 @@ class Known:
 
     name: str
     rows: Indices
-    prints: NDArray[np.uint64]
+    prints: Words
 
     @classmethod
     def of(cls, name: str, block: Block) -> "Known":

@@ -7,17 +7,14 @@ rows, and the bins are exactly equal however the rows are cut or sorted.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slicewise._core.types import Indices
-from slicewise.distributed.blocks import mixed
+from slicewise.distributed.blocks import Words, mixed
 
 ROUNDS = 6
 
 
-def _scrambled(
-    numbers: NDArray[np.uint64], bits: int, keys: NDArray[np.uint64]
-) -> NDArray[np.uint64]:
+def _scrambled(numbers: Words, bits: int, keys: Words) -> Words:
     """Permute the numbers of this many bits, by a Feistel network."""
     widths = [bits // 2, bits - bits // 2]
     left, right = numbers >> widths[1], numbers & np.uint64(2 ** widths[1] - 1)
@@ -27,7 +24,7 @@ def _scrambled(
     return (left << widths[1]) | right
 
 
-def shuffled(numbers: Indices, count: int, keys: NDArray[np.uint64]) -> Indices:
+def shuffled(numbers: Indices, count: int, keys: Words) -> Indices:
     """Return where a random permutation of range(count) takes these numbers."""
     bits = max(8, (count - 1).bit_length())
     places = _scrambled(numbers.astype(np.uint64), bits, keys)
@@ -47,7 +44,7 @@ class Dealer:
     runs: int
     size: int
     count: int
-    keys: NDArray[np.uint64]
+    keys: Words
 
     def __call__(self, rows: Indices) -> Indices:
         units, bins = rows // self.length, np.full(len(rows), self.count)

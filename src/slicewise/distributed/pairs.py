@@ -45,7 +45,7 @@ def _fingerprint(block: Block) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`dtype` is that of the result, and `first_count` the length of x before any row was dropped."""
+    """`dtype` is that of the result, and `first_count` the length of x with all its rows."""
 
     sides: tuple[Survey, Survey]
     dtype: np.dtype[Any]

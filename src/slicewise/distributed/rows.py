@@ -16,7 +16,7 @@ from slicewise._core.inputs import Shape, _numbers
 from slicewise._core.threads import one_thread, thread_count
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.distributed.blocks import CHANGED, Block
-from slicewise.distributed.running import fold, lazy_array
+from slicewise.distributed.running import empty_result, fold, lazy_array
 from slicewise.distributed.stored import Naming, Stored
 from slicewise.sums.solving import planning
 
@@ -191,7 +191,7 @@ class Rows:
         if self.on_dask:
             lazy = lazy_array(*self._job(work), [(own.count, *shape) for own in self.chunks], dtype)
             return lazy if like.in_one_array else lazy.rechunk({0: tuple(like.counts)})
-        out = np.empty((len(self), *shape), dtype)
+        out = empty_result((len(self), *shape), dtype)
 
         def fill(block: Block) -> int:
             out[block.first : block.first + len(block)] = work(block)

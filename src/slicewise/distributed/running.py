@@ -1,5 +1,7 @@
 """Runs one job on every chunk: as Dask tasks, or on this process's threads."""
 
+import math
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, TypeAlias, TypeVar
@@ -7,13 +9,16 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from slicewise._core.inputs import Shape
-from slicewise._core.threads import run_jobs
+from slicewise._core.threads import blocks, run_jobs
+from slicewise._core.types import Floats
 
 Result = TypeVar("Result")
 # Called with a chunk's number, and then its pieces.
 Job: TypeAlias = Callable[..., Result]
 
 MERGED_AT_ONCE = 4
+# A larger result lies in a temporary file, and is fetched this much at a time.
+RESULT_BYTES = 2**28
 
 
 def _call(job: Job[Result], *arguments: Any) -> Result:
@@ -72,3 +77,20 @@ def lazy_array(
     return da.concatenate(
         [da.from_delayed(t, s, meta=meta) for t, s in zip(tasks, shapes, strict=True)]
     )
+
+
+def empty_result(shape: Shape, dtype: np.dtype[Any]) -> Floats:
+    if math.prod(shape) * dtype.itemsize <= RESULT_BYTES:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+def computed(array: Any) -> Floats:
+    """Return an array as NumPy's, even if it is a Dask array larger than memory."""
+    if isinstance(array, np.ndarray):
+        return array
+    out = empty_result(array.shape, array.dtype)
+    for rows in blocks(len(out), max(1, RESULT_BYTES // out[:1].nbytes)):
+        out[rows] = array[rows].compute()
+    return out

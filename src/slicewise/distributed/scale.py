@@ -50,7 +50,7 @@ def _inside(lows: Floats, highs: Floats, block: Block) -> Block:
 
 
 def _quantile_rows(rows: Rows, sample: Floats) -> Floats:
-    ranks, before = even_ranks(len(rows), MEDIAN_ROWS), np.inf
+    ranks, before = even_ranks(len(rows), MEDIAN_ROWS), np.full(MEDIAN_ROWS, np.inf)
     edges = np.unique(np.append(_keys(sample), [-np.inf, np.inf]))
     while True:
         below = rows.total(partial(_below, edges))
@@ -64,7 +64,7 @@ def _quantile_rows(rows: Rows, sample: Floats) -> Floats:
         edges = np.unique(np.concatenate([cuts.ravel(), lows, highs]))
     found = rows.total(partial(_inside, lows, highs), lambda first, later: _distinct(first + later))
     places = ranks + (np.cumsum(counts) - counts - below[cells])[owners]
-    return found.points[np.searchsorted(np.cumsum(found.weights), places, side="right")]
+    return found.points.take(np.searchsorted(np.cumsum(found.weights), places, "right"), axis=0)
 
 
 def _median_distance(held: Held) -> float:

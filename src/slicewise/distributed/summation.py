@@ -158,10 +158,9 @@ class Summation:
             field = approximation.field(outcome.plan.summarize(weights))
             # Only a sample's far targets are left to a later stage.
             plan = outcome.plan if problem.stands_for is None else _on_grids(outcome.plan)
-            outcome = replace(outcome, sums=plan.read(field, weights), field=field)
-            if self.measure:
-                error = measured_error(outcome.plan, weights, outcome.sums)
-                outcome = replace(outcome, error=error)
+            sums = plan.read(field, weights)
+            error = measured_error(plan, weights, sums) if self.measure else outcome.error
+            outcome = Outcome(outcome.plan, error, sums, field)
         assert outcome.sums is not None
         if needs_float64(problem, self.sources.noise_weights, outcome.sums):
             return self._planned(problem.in_float64())
@@ -237,7 +236,8 @@ class Summation:
     def at(self, survey: Survey, held: Held | None = None) -> Sums:
         """Plan for these targets. `held` are some of them, if they are at hand."""
         targets, dtype, small = survey.rows, self.sources.points.dtype, self.sources.rest is None
-        name, stages, few = targets.naming.name, [], survey.sample if survey.whole else None
+        name, few = targets.naming.name, survey.sample if survey.whole else None
+        stages: list[_Stage] = []
         while few is None:
             held = held or Held.of(Survey.of(targets) if stages else survey, dtype)
             assert held.rest is not None

@@ -47,7 +47,7 @@ def chunked_sums(
     if own_sums := isinstance(rule.kernel, NonRadialKernel):
         check_own_method(rule.kernel, rule.method)
 
-    units = np.empty(0)
+    units: Floats = np.empty(0)
 
     def unit(facts: Facts) -> Floats:
         nonlocal units

@@ -91,7 +91,9 @@ class Survey:
         facts = rows.total(work)
         factors, sample = 1.0 if unit is None else 1 / unit(facts), facts.sample
         if 0 < sum(facts.counted) < count:
-            rows = rows.then(lambda block: block[block.weights.any(axis=1)], facts.counted)
+            rows = rows.then(
+                lambda block: block[np.flatnonzero(block.weights.any(axis=1))], facts.counted
+            )
             sample = rows.take(spread_rows(len(rows), most))
         stands_for = np.full(len(sample), len(rows) / len(sample))
         found = cls(rows, sample, stands_for, facts.magnitude, facts.mean, facts.mean_size)

@@ -79,7 +79,7 @@ def median_distance(*samples: Floats) -> float:
 
 
 def median_among(pooled: Floats, samples: Sequence[Floats]) -> float:
-    """Return the median distance of rows at even ranks, or from them to the samples if that is 0."""
+    """Return the median distance of rows at even ranks or, if that is 0, to the samples."""
     # The pairs between two halves tell as much as all of them.
     halves = pooled[::2].copy(), pooled[1::2].copy()
     return _positive_median(pair_matrix(DISTANCE, *halves)) or _positive_median(

@@ -73,7 +73,7 @@ def _heavy_sources(side: Side) -> Indices:
 
 
 def _rows_per_row(problem: Problem) -> float:
-    """Return how much faster the exact sum's cost grows, from these points to all, than a pass's."""
+    """Return how much faster the exact sum's cost grows than a pass's, from these rows to all."""
     if problem.rest is None or problem.stands_for is None:
         return 1.0
     return float(min(problem.rest.stands_for.mean(), problem.stands_for.mean()))

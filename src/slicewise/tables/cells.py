@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._core.types import Floats
+from slicewise._core.errors import InputError
+from slicewise._core.types import Floats, Indices
 
 # Both patterns ignore letter case, and suit DuckDB too. `None` or `-` may name a category.
 ALWAYS_MISSING = r"#?n/?a|<na>|nan|nat|null|\\n|#[a-z/0]+[!?]"
@@ -72,6 +74,40 @@ class Labels:
 
 
 Cells: TypeAlias = Numbers | Labels
+
+
+def kind_of(cells: Cells) -> str:
+    return cells.kind if isinstance(cells, Numbers) else "text"
+
+
+def taken(cells: Cells, rows: Indices) -> Cells:
+    """Return some rows, without the labels that only other rows have."""
+    if isinstance(cells, Numbers):
+        return replace(cells, values=cells.values[rows])
+    return Labels.of([cells.labels[code] for code in cells.codes[rows].tolist()], cells.decimal)
+
+
+def joined(pieces: Sequence[Cells], paths: Sequence[Path], column: str) -> Cells:
+    """Return one column from its pieces in these files. An empty piece may have any type."""
+    filled = [k for k, piece in enumerate(pieces) if not piece.missing().all()] or [0]
+    first = pieces[filled[0]]
+    for k in filled:
+        if kind_of(pieces[k]) != kind_of(first):
+            raise InputError(
+                f"column {column} is of the kind {kind_of(first)} in {paths[filled[0]]} "
+                f"but {kind_of(pieces[k])} in {paths[k]}"
+            )
+    if isinstance(first, Numbers):
+        values = [
+            own.values if isinstance(own, Numbers) else np.full(len(own), np.nan, np.float32)
+            for own in pieces
+        ]
+        return Numbers(np.concatenate(values), first.kind)
+    texts = [own if isinstance(own, Labels) else Labels.of([""] * len(own)) for own in pieces]
+    merged = Labels.of([label for own in texts for label in own.labels])
+    starts = np.cumsum([0] + [len(own.labels) for own in texts])
+    codes = [merged.codes[start + own.codes] for start, own in zip(starts, texts, strict=False)]
+    return replace(merged, codes=np.concatenate(codes))
 
 
 def parse_number(text: str, decimal: str = ".") -> float | None:

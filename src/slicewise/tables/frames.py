@@ -24,6 +24,8 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
         with open_table(Path(source)) as table:
             yield table
         return
+    if hasattr(type(source), "__dask_graph__"):
+        raise InputError(f"{name} is on Dask: pass {name}.compute(), or a folder of Parquet files")
     if hasattr(source, "to_frame"):
         source = source.to_frame()
     if hasattr(source, "collect"):

@@ -19,13 +19,16 @@ ROWS_IN_CACHE = 512
 class ArrayTable(Table):
     """A 1-D or 2-D array of real numbers."""
 
-    def __init__(self, path: Path, array: NDArray[Any]) -> None:
+    def __init__(self, path: Path, array: NDArray[Any], first_row: int = 0) -> None:
         if array.dtype.kind not in "biuf":
             raise InputError(f"{path} must hold real numbers, not {array.dtype}")
         if array.ndim not in (1, 2) or array.size == 0:
             raise InputError(f"{path} must hold rows and columns, but has shape {array.shape}")
-        self._array = array.reshape(len(array), -1)
+        self._array, self._first_row = array.reshape(len(array), -1), first_row
         super().__init__(path, self._array.shape[1])
+
+    def __len__(self) -> int:
+        return len(self._array)
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         whole = list(columns) == list(range(len(self.names)))
@@ -42,13 +45,13 @@ class ArrayTable(Table):
         return [Numbers(row, "boolean" if array.dtype == bool else "number") for row in turned]
 
     def cell(self, row: int, column: int) -> Cell:
-        return Cell(f"row {row + 1}", str(self._array[row, column]))
+        return Cell(f"row {self._first_row + row + 1}", str(self._array[row, column]))
 
 
-def npy_table(path: Path) -> ArrayTable:
+def npy_table(path: Path, rows: slice | None = None) -> ArrayTable:
     try:
         # Mapping never unpickles, and does not load what is not used.
         array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except ValueError as cause:
         raise InputError(f"{path} is not a whole .npy file of numbers ({cause})") from None
-    return ArrayTable(path, array)
+    return ArrayTable(path, array) if rows is None else ArrayTable(path, array[rows], rows.start)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
+from slicewise.tables.parts import Part, PartedTable
 from slicewise.tables.table import INDEX_NAME, Table, listed, name_key, require_columns
 
 # 1,234.5 or $12 or 5% is meant as a number, so its column is not left out as text.
@@ -18,11 +19,12 @@ FORMATTED_NUMBER = re.compile(
 
 @dataclass(frozen=True)
 class Points:
-    """Finite numbers from some columns of a table."""
+    """Finite numbers from some columns of a table, or only from its first part, if `in_part`."""
 
     table: Table
     columns: list[int]
     values: Floats
+    in_part: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -40,11 +42,13 @@ def read_points(
     columns: Sequence[str] = (),
     ignore: Sequence[str] = (),
     weights: Points | None = None,
+    streaming: bool = False,
 ) -> list[Points]:
     """Return the numbers of each table, with the columns in the order of the first.
 
     `columns` must all be numbers; without it, every column of numbers is taken but for the
-    `weights`. If only some tables have a header, the names apply to those.
+    `weights`. If only some tables have a header, the names apply to those. With `streaming`, only
+    the first part of a large table is read.
     """
     addressed = [table for table in tables if table.has_header] or tables
     require_columns(ignore, addressed, "--ignore")
@@ -56,14 +60,21 @@ def read_points(
         if weights and weights.table is tables[0] and not asked and _alike(table, weights.table):
             ignored |= {column for name in weights.names for column in table.find_all(name)}
         kept = [column for column in dict.fromkeys(chosen) if column not in ignored]
-        found.append(_read(table, kept, all_needed=bool(asked)))
+        found.append(_read(table, kept, all_needed=bool(asked), streaming=streaming))
     return [found[0], *(_match(found[0], other) for other in found[1:])]
 
 
-def read_weights(table: Table, names: Sequence[str] = ()) -> Points:
+def read_weights(table: Table, names: Sequence[str] = (), *, streaming: bool = False) -> Points:
     """Return the named columns, or all columns of numbers."""
     chosen = _require(names, table, "--weights")
-    return _read(table, chosen or list(range(len(table.names))), all_needed=bool(names))
+    columns = chosen or list(range(len(table.names)))
+    return _read(table, columns, all_needed=bool(names), streaming=streaming)
+
+
+def part_numbers(part: Part, columns: Sequence[int]) -> Floats:
+    """Return some columns of one part of a table, all of which must be finite numbers."""
+    with part.open() as table:
+        return _read(table, part.places(table, columns), all_needed=True, streaming=False).values
 
 
 def _alike(one: Table, other: Table) -> bool:
@@ -76,10 +87,13 @@ def _require(names: Sequence[str], table: Table, option: str) -> list[int]:
     return [column for name in names for column in table.find_all(name)]
 
 
-def _read(table: Table, columns: list[int], *, all_needed: bool) -> Points:
+def _read(table: Table, columns: list[int], *, all_needed: bool, streaming: bool) -> Points:
     if not columns:
         raise InputError(f"{table.path} has no columns left to use as coordinates")
-    values = table.numbers(columns)
+    head = (
+        table.parts[0] if streaming and isinstance(table, PartedTable) and table.streams else None
+    )
+    values = table.numbers(columns) if head is None else head.numbers(columns)
     finite = np.isfinite(values)
     counts = finite.sum(axis=0)
     kept = [
@@ -98,7 +112,7 @@ def _read(table: Table, columns: list[int], *, all_needed: bool) -> Points:
         raise _bad_cell(table, row, columns[place])
     if len(kept) < len(columns):
         values = values[:, kept]
-    return Points(table, [columns[place] for place in kept], values)
+    return Points(table, [columns[place] for place in kept], values, head is not None)
 
 
 def _leave_out(table: Table, column: int, *, has_numbers: bool) -> bool:
@@ -166,4 +180,4 @@ def _match(first: Points, other: Points) -> Points:
             f"the columns differ: {' and '.join(differences)}; choose with --columns or --ignore"
         )
     order = [keys[1].index(key) for key in keys[0]]
-    return Points(other.table, [other.columns[place] for place in order], other.values[:, order])
+    return replace(other, columns=[other.columns[k] for k in order], values=other.values[:, order])

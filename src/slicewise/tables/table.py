@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -114,3 +116,17 @@ def require_columns(names: Iterable[str], tables: Sequence[Table], option: str) 
         if not any(table.find_all(name) for table in tables):
             known = listed(map(tables[0].label, range(len(tables[0].names))))
             raise InputError(f"{option}: {tables[0].path} has no column {name!r}; it has {known}")
+
+
+@contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """Turn a failure to read a file into a message."""
+    try:
+        yield
+    except UnicodeError as cause:
+        raise InputError(
+            f"{path} is not {getattr(cause, 'encoding', 'such')} text: "
+            "pass its --encoding, such as cp1252 or utf-16 (once for each file, if they differ)"
+        ) from None
+    except (OSError, EOFError, zlib.error) as cause:
+        raise InputError(f"cannot read {path}: {getattr(cause, 'strerror', '') or cause}") from None

@@ -52,8 +52,10 @@ class Field(NamedTuple):
 class TypedTable(Table):
     """A column of equally long lists of numbers, an embedding, becomes name[0], name[1], ..."""
 
-    def __init__(self, path: Path, rows: duckdb.DuckDBPyRelation, names: Sequence[str]) -> None:
-        self._rows = rows
+    def __init__(
+        self, path: Path, rows: duckdb.DuckDBPyRelation, names: Sequence[str], first_row: int = 0
+    ) -> None:
+        self._rows, self._first_row = rows, first_row
         with reading(path):
             if not rows.limit(1).select("1").fetchall():
                 raise InputError(f"{path} has no rows")
@@ -108,7 +110,7 @@ class TypedTable(Table):
     def cell(self, row: int, column: int) -> Cell:
         with reading(self.path):
             [(text,)] = self._rows.select(self._columns[column].as_text).limit(1, row).fetchall()
-        return Cell(f"row {row + 1}", text)
+        return Cell(f"row {self._first_row + row + 1}", text)
 
     def sample_text(self, column: int) -> str:
         texts = self._rows.select(f"{self._columns[column].as_text} AS text")
@@ -116,12 +118,46 @@ class TypedTable(Table):
             return "".join(text for (text,) in texts.filter("text != ''").limit(1).fetchall())
 
 
-def parquet_table(path: Path, database: Database) -> TypedTable:
-    """Open one Parquet file, whose name is neither a pattern nor an address."""
+class Layout(NamedTuple):
+    """What a Parquet file's footer tells: its groups' rows, its values a row, and their types."""
+
+    groups: list[int]
+    width: int
+    types: frozenset[tuple[str, str]]
+
+    @property
+    def cells(self) -> int:
+        return sum(self.groups) * self.width
+
+
+def _literal(path: Path) -> str:
+    """Return a file's name such that it is neither a pattern nor an address."""
     path.open("rb").close()
-    literal = glob.escape(str(path.absolute()))
+    return glob.escape(str(path.absolute()))
+
+
+def parquet_layout(path: Path, database: Database) -> Layout:
+    query = """
+        SELECT any_value(row_group_num_rows), sum(num_values), list((path_in_schema, type))
+        FROM parquet_metadata(?) GROUP BY row_group_id ORDER BY row_group_id
+    """
     with reading(path):
-        rows = database.connection.read_parquet(literal, hive_partitioning=False)
+        found = database.connection.execute(query, [_literal(path)]).fetchall()
+    groups = [rows for rows, _, _ in found]
+    width = sum(values for _, values, _ in found) // max(1, sum(groups))
+    return Layout(groups, max(1, width), frozenset(found[0][2] if found else ()))
+
+
+def parquet_table(path: Path, database: Database, part: slice | None = None) -> TypedTable:
+    """Open one Parquet file, or some of its rows."""
+    literal, numbered = _literal(path), part is not None
+    with reading(path):
+        rows = database.connection.read_parquet(
+            literal, hive_partitioning=False, file_row_number=numbered
+        )
+        if part is not None:
+            rows = rows.filter(f"file_row_number BETWEEN {part.start:d} AND {part.stop - 1:d}")
+            rows = rows.select("* EXCLUDE (file_row_number)")
         # DuckDB renames columns that differ only in case, so the names come from the schema.
         schema = database.connection.execute(
             "SELECT name, coalesce(num_children, 0) FROM parquet_schema(?)", [literal]
@@ -133,7 +169,7 @@ def parquet_table(path: Path, database: Database) -> TypedTable:
         else:
             names.append(name)
         nested += children
-    return TypedTable(path, rows, names)
+    return TypedTable(path, rows, names, 0 if part is None else part.start)
 
 
 @contextmanager
