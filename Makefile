@@ -7,7 +7,7 @@ TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 COMPILED := $(sort $(shell find src/slicewise/_backends src/slicewise/kernels -name '*.py'))
 export NUMBA_CACHE_DIR := $(CURDIR)/.numba_cache/$(firstword $(shell cat $(COMPILED) | cksum))
 
-.PHONY: demo test lint format benchmark docs
+.PHONY: demo test test-triton lint format benchmark docs
 
 demo: $(VENV)/.installed
 	mkdir -p output
@@ -18,6 +18,12 @@ demo: $(VENV)/.installed
 
 test: lint
 	$(BIN)/pytest -n 2
+
+# Two processes, since Triton chooses its interpreter at import.
+test-triton: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --editable '.[dev,triton]'
+	TRITON_INTERPRET=1 $(BIN)/pytest tests/triton/test_kernels.py
+	$(BIN)/pytest tests/triton/test_compiling.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
