@@ -77,9 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> dict[str, tuple[float, float
     options = parse_options(__doc__, arguments)
     torch.manual_seed(0)
     target, samples, distances = ring(TEST_POINTS), {}, {}
-    print(
-        f"Energy distance between two samples of the target: {sw.energy_distance(ring(TEST_POINTS), target):.4f}\n"
-    )
+    floor = sw.energy_distance(ring(TEST_POINTS), target)
+    print(f"Energy distance between two samples of the target: {floor:.4f}\n")
     print("| loss | energy distance before | after | seconds |\n|---|---|---|---|")
     for name, loss in losses().items():
         torch.manual_seed(1)

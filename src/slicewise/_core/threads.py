@@ -45,7 +45,10 @@ class _BlasLimit:
         with self.lock:
             libraries = _blas_libraries("scipy.linalg" in sys.modules)
             if libraries not in self.limits:
-                self.limits[libraries] = libraries.limit(limits=1)
+                # `libraries.limit` would describe each library, which takes far longer.
+                self.limits[libraries] = [(c, c.num_threads) for c in libraries.lib_controllers]
+                for controller in libraries.lib_controllers:
+                    controller.set_num_threads(1)
                 # Or else only this thread could lift the limit, and it may not be the last.
                 OpenBLASController.clear_controlling_thread()
             self.users += 1
@@ -58,7 +61,8 @@ class _BlasLimit:
 
     def lift(self) -> None:
         while self.limits:
-            self.limits.popitem()[1].restore_original_limits()
+            for controller, count in self.limits.popitem()[1]:
+                controller.set_num_threads(count)
         OpenBLASController.clear_controlling_thread()
 
     def forget_other_threads(self) -> None:

@@ -4,7 +4,6 @@ Only this pairing serves `vmap`, `torch.func.grad` and `torch.compile` together,
 what it cannot give. An operator alone answers a forward-mode derivative with zeros.
 """
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -103,8 +102,17 @@ class _Forward(torch.autograd.Function):
         return None, None, *map(dict(zip(wanted, found, strict=True)).get, names)
 
 
-# torch asks for the signature at each call, which takes as long as a small sum unless it is stored.
-vars(_Forward.forward)["__signature__"] = inspect.signature(_Forward.forward)
+class _PlainForward(torch.autograd.Function):
+    """`_Forward` where no transform or tracer is at work, in the form that costs least."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        key, kept, *operands = inputs
+        output = tuple(_run_pass(key, False, kept, operands))
+        _Forward.setup_context(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_Forward.backward)
 
 
 class _Backward(torch.autograd.Function):
@@ -138,5 +146,7 @@ def record(key: int, *operands: Tensor) -> Tensor:
     kept = " ".join(call.keeps(wanted)) if torch.is_grad_enabled() else ""
     # Widening out here rounds a gradient only after a loss scale has lifted it.
     wide = (a.float() if a.is_floating_point() and a.itemsize < 4 else a for a in arrays.values())
-    value: Tensor = _Forward.apply(key, kept, *wide)[0]  # type: ignore[no-untyped-call]
+    traced = torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
+    function = _Forward if traced else _PlainForward
+    value: Tensor = function.apply(key, kept, *wide)[0]  # type: ignore[no-untyped-call]
     return value.to(getattr(torch, call.float_name)) if call.float_name in HALF_TYPES else value
