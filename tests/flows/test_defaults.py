@@ -45,8 +45,15 @@ def test_a_large_target_is_sampled_with_its_weights():
 def test_equal_sizes_land_on_rows_of_their_own_by_a_short_way():
     x, y = blobs(200, dim=16)
     found = sw.flow(x, y, rng=0).particles
-    assert w2(found, y) < 1e-12
+    assert w2(found, y) == 0
     assert np.linalg.norm(found - x) / np.sqrt(len(x)) < 1.1 * w2(x, y)
+
+
+def test_whole_numbers_come_out_whole():
+    rng = np.random.default_rng(0)
+    y = rng.integers(5, size=(50, 3))
+    found = sw.flow(rng.normal(size=(100, 3)), y, rng=0).particles
+    np.testing.assert_array_equal(np.sort(found, axis=0), np.sort(y, axis=0).repeat(2, axis=0))
 
 
 @settings(max_examples=40)

@@ -111,8 +111,9 @@ def test_the_safe_step_lowers_the_loss_every_time(make, dim, scale, seed):
 def test_three_times_the_safe_step_is_not_safe():
     divergence = sw.SquaredMMD(sw.CramerWold(0.5))
     step = 3 * sw.flow_constants(divergence, 2).safe_step
-    found = sw.flow([[0.1, 0]], [[0, 0]], divergence=divergence, scheme=sw.Euler(step), steps=1)
-    assert found.losses[1] > found.losses[0] or found.retreats
+    x, y = [[0.1, 0], [50, 0]], [[0, 0], [0, 0.01]]
+    losses = sw.flow(x, y, divergence=divergence, scheme=sw.Euler(step), steps=1).losses
+    assert losses[1] > losses[0]
 
 
 @pytest.mark.parametrize("step", [30.0, 1e12, 1e300])

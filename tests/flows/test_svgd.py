@@ -100,7 +100,12 @@ def test_many_particles_find_the_moments():
 
 
 def test_steps_out_of_the_support_are_taken_back():
-    found = sw.svgd(np.exp(START[:, 0]), lambda x: np.where(x > 0, 2 / x - 1, np.nan), rng=0)
+    found = sw.svgd(
+        np.exp(START[:, 0]),
+        lambda x: np.where(x > 0, 2 / x - 1, np.nan),
+        scheme=sw.Momentum(50),
+        rng=0,
+    )
     assert found.retreats > 0
     assert found.particles.min() > 0
     assert (found.particles.mean(), found.particles.var()) == pytest.approx((3, 3), rel=0.1)

@@ -215,7 +215,8 @@ def _noise_margins(
     if bound is None or not stepper.speeds_per_noise:
         return None
     speeds = np.array([stepper.speeds_per_noise.get(k, np.inf) for k in range(len(distances))])
-    margins = np.full(len(distances), np.inf)
+    margins: Floats = np.full(len(distances), np.inf)
     with np.errstate(over="ignore"):
         np.divide(speeds, 2 * bound * distances, out=margins, where=distances > 0)
-        return margins**2
+        margins *= margins
+    return margins

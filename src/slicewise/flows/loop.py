@@ -152,7 +152,7 @@ class Run:
                 move = self._stepper.move(x, reading, step)
                 length = typical_length(move)
             if length <= HOPELESS * wide:
-                moved = x + move
+                moved = self._stepper.tidied(x + move, reading, step)
                 found = self._stepper.read(moved, step + 1)
                 if _finite(found) and (length <= wide or found.loss <= self._losses[0]):
                     return moved, found, length

@@ -58,6 +58,10 @@ class Stepper(ABC):
     def move(self, x: Floats, reading: Reading, step: int) -> Floats:
         """Return what to add to `x`."""
 
+    def tidied(self, moved: Floats, reading: Reading, step: int) -> Floats:
+        """Return particles that have just moved, without what rounding did to them."""
+        return moved
+
     @abstractmethod
     def retreat(self) -> None:
         """Make moves shorter: the last one went wrong, and `move` will be asked for it again."""

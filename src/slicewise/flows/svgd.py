@@ -30,9 +30,9 @@ Score: TypeAlias = Callable[[UserArray], UserArray]
 FIRST_MOVE, LAST_MOVE = 0.3, 0.02
 # The rows from which each step takes its spreads and its bandwidth.
 SCALE_ROWS = 256
-# The bandwidth's share of the median distance is this to the power 1/d, within a bound. A wider
-# kernel drags particles out of their own mode, and a narrower one shrinks the variance.
-NEIGHBOURS, NARROWEST = 0.2, 0.45
+# The bandwidth's share of the median distance in the plane, and its power 2/d in more dimensions.
+# A wide kernel drags moving particles out of their mode, and a narrow one shrinks the variance.
+SHARE_WHILE_MOVING, LAST_SHARE = 0.3, 0.5
 # From this tolerance up, whitened points are summed in float32.
 ROUGH = 1e-3
 # A move of this many first spreads shows a score that no density has.
@@ -173,7 +173,7 @@ class _SteinDrift(Drift):
         kernel = with_default_scale(self._kernel, [some_rows(points, SCALE_ROWS)])
         if self._whiten:
             assert isinstance(kernel, ScaledKernel)
-            share = max(NARROWEST, NEIGHBOURS ** (1 / x.shape[1]))
+            share = (SHARE_WHILE_MOVING if sharpness < 1 else LAST_SHARE) ** min(1, 2 / x.shape[1])
             kernel = kernel.with_scale(share * (kernel.scale or 0.0))
             points = points.astype(np.float32) if self._sums.tol >= ROUGH else points
         velocity = self._sums(points, scores * units, kernel)

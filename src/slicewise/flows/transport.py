@@ -8,6 +8,7 @@ of its own, the last few steps pair them off and go straight there.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -35,6 +36,8 @@ NARROWEST_COLUMN = 0.25
 ROWS_A_PARTICLE, FEWEST_ROWS = 16, 2**13
 # The share of the steps that goes straight to the partners, and the steps that pay for one tree.
 LANDING_SHARE, STEPS_A_TREE, MOST_TREES = 0.03, 30, 32
+# A value within this share of its column's spread from one of the target's is that value.
+ARRIVED = 1e-8
 
 
 class Transport(Stepper):
@@ -42,7 +45,7 @@ class Transport(Stepper):
 
     def __init__(self, scales: Scales, steps: int, rng: np.random.Generator) -> None:
         self._samples, self._steps, self._rng = scales.samples, steps, rng
-        spreads = scales.columns
+        self._scales, spreads = scales, scales.columns
         varying = spreads > 0
         self._dim = int(varying.sum())
         self._varying = slice(None) if varying.all() else varying
@@ -75,6 +78,20 @@ class Transport(Stepper):
 
     def move(self, x: Floats, reading: Reading, step: int) -> Floats:
         return reading.velocity if self._shrink == 1 else self._shrink * reading.velocity
+
+    def tidied(self, moved: Floats, reading: Reading, step: int) -> Floats:
+        """Once the particles arrive, 2.9999999999999996 becomes the target's own 3."""
+        if step < self._steps - 1 and reading.loss > ARRIVED * self._scales.finest:
+            return moved
+        for column, spread, goal in zip(moved.T, self._scales.columns, self._sorted, strict=True):
+            reach = ARRIVED * spread or np.inf
+            nearest = goal[np.searchsorted(goal, column - reach).clip(max=len(goal) - 1)]
+            np.copyto(column, nearest, where=np.abs(nearest - column) <= reach)
+        return moved
+
+    @cached_property
+    def _sorted(self) -> Floats:
+        return np.sort(np.array(self._samples.y.T, np.float64, order="C"))
 
     def retreat(self) -> None:
         self._shrink /= 2
