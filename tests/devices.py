@@ -1,4 +1,4 @@
-"""Where the tests of the device path put their tensors: on the CPU, unless TEST_DEVICE names a GPU."""
+"""Where the tests of the device path put tensors: on the CPU, unless TEST_DEVICE names a GPU."""
 
 import os
 

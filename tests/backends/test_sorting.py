@@ -67,7 +67,7 @@ def height(function, line, points):
 def test_the_difference_of_steps_and_its_adjoints(counts, lines, place):
     rng = np.random.default_rng(counts)
     both = [steps(*sizes, rng) for sizes in zip(counts, lines, strict=True)]
-    found = primitives.difference(*(Steps(*map(place, function)) for function in both))
+    found = primitives.subtracted(*(Steps(*map(place, function)) for function in both))
     lengths, gaps = to_host(found.lengths), to_host(found.gaps)
     for line in range(3):
         middles, used = np.cumsum(lengths[line]) - lengths[line] / 2, lengths[line] > 0
@@ -87,5 +87,5 @@ def test_the_difference_of_steps_and_its_adjoints(counts, lines, place):
 def test_ends_that_differ_by_a_sliver_count_as_one(place):
     first = Steps(place(np.array([[0.5, 1.0]])), place(np.array([[0.0, 9.0]])))
     second = first._replace(ends=place(np.array([[0.5 + 1e-16, 1.0]])))
-    assert to_host(primitives.difference(first, second).lengths)[0, 1] > 0
-    assert to_host(primitives.difference(first, second, 1e-15).lengths)[0, 1] == 0
+    assert to_host(primitives.subtracted(first, second).lengths)[0, 1] > 0
+    assert to_host(primitives.subtracted(first, second, 1e-15).lengths)[0, 1] == 0

@@ -4,29 +4,30 @@ Weights, grids and sums are host arrays either way. What is as large as the poin
 gradients and values on slices, stays where the points are.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
-from slicewise._backends.cpu import (
-    line_grids,
-    neighbours,
-    pairs,
-    sorting,
-    steps,
-    two_samples,
-)
+from slicewise._backends.cpu import line_grids, neighbours, pairs, sorting, steps, two_samples
 from slicewise._backends.cpu.line_grids import Projection
 from slicewise._backends.cpu.splines import SplineGrid
 from slicewise._core.devices import on_device
 from slicewise._core.types import Floats
 from slicewise.kernels.formula import Formula
 
+Primitive = TypeVar("Primitive", bound=Callable[..., Any])
 
-@cache
-def _in_torch(name: str) -> Any:
-    return import_module(f"slicewise._backends.torch.{name}")
+
+def _in_torch(module: str) -> Any:
+    return import_module(f"slicewise._backends.torch.{module}")
+
+
+def _for(primitive: Primitive, module: str, *points: Floats) -> Primitive:
+    """Return a host primitive, or its namesake in a torch module if any points are on a device."""
+    if not any(map(on_device, points)):
+        return primitive
+    namesake: Primitive = getattr(_in_torch(module), primitive.__name__)
+    return namesake
 
 
 def pair_sums(
@@ -43,14 +44,14 @@ def pair_sums(
     With `gradient`, each term is multiplied by y[m] − x[n], and the result is (M, C, d).
     `nearest` is lowered to each target's least squared distance to a source.
     """
-    own = _in_torch("pairs") if on_device(x) or on_device(y) else pairs
-    return own.pair_sums(formula, x, y, weights, gradient=gradient, nearest=nearest)
+    return _for(pairs.pair_sums, "pairs", x, y)(
+        formula, x, y, weights, gradient=gradient, nearest=nearest
+    )
 
 
 def pair_matrix(formula: Formula, x: Floats, y: Floats) -> Floats:
     """Return G(x[n], y[m]) as an (M, N) array, in at least the points' precision."""
-    own = _in_torch("pairs") if on_device(x) or on_device(y) else pairs
-    return own.pair_matrix(formula, x, y)
+    return _for(pairs.pair_matrix, "pairs", x, y)(formula, x, y)
 
 
 def near_sums(
@@ -63,8 +64,9 @@ def near_sums(
     gradient: bool = False,
 ) -> Floats:
     """Like `pair_sums`, over at least the pairs that are within `radius` of each other."""
-    own = _in_torch("pairs") if on_device(sources.points) else neighbours
-    return own.near_sums(formula, sources, targets, weights, radius, gradient=gradient)
+    return _for(neighbours.near_sums, "pairs", sources.points)(
+        formula, sources, targets, weights, radius, gradient=gradient
+    )
 
 
 def means_and_gradients(
@@ -75,8 +77,9 @@ def means_and_gradients(
     pulls: Sequence[Floats | None],
 ) -> two_samples.Means:
     """Return a kernel's means within and between two pooled samples, and gradients in them."""
-    own = _in_torch("pairs") if on_device(pooled) else two_samples
-    return own.means_and_gradients(*formulas, pooled, first_count, masses, pulls)
+    return _for(two_samples.means_and_gradients, "pairs", pooled)(
+        *formulas, pooled, first_count, masses, pulls
+    )
 
 
 def spread_on_lines(
@@ -86,8 +89,9 @@ def spread_on_lines(
 
     A point's (C,) weights are shared between the nodes around it, or `rounded` to the one below.
     """
-    own = _in_torch("lines") if on_device(points) else line_grids
-    return own.spread_on_lines(points, projection, weights, nodes, rounded)
+    return _for(line_grids.spread_on_lines, "lines", points)(
+        points, projection, weights, nodes, rounded
+    )
 
 
 def read_lines(
@@ -97,8 +101,7 @@ def read_lines(
 
     With `along`, each line's values are first multiplied by its row, which gives (C, d, M).
     """
-    own = _in_torch("lines") if on_device(points) else line_grids
-    return own.read_lines(points, projection, grids, along)
+    return _for(line_grids.read_lines, "lines", points)(points, projection, grids, along)
 
 
 def grid_beside(grid: SplineGrid, points: Floats) -> SplineGrid:
@@ -108,22 +111,21 @@ def grid_beside(grid: SplineGrid, points: Floats) -> SplineGrid:
 
 def sort_values(values: Floats) -> Floats:
     """Return finite (lines, count) values sorted on each line. They may be overwritten."""
-    return (_in_torch("sorting") if on_device(values) else sorting).sort_values(values)
+    return _for(sorting.sort_values, "sorting", values)(values)
 
 
 def sort_with_order(values: Floats) -> tuple[Floats, sorting.Order]:
     """Return finite (lines, count) values sorted on each line, and where each came from."""
-    return (_in_torch("sorting") if on_device(values) else sorting).sort_with_order(values)
+    return _for(sorting.sort_with_order, "sorting", values)(values)
 
 
 def unsort(ordered: Floats, order: sorting.Order, out: Floats) -> None:
     """Put each entry back where `order` says that it came from."""
-    (_in_torch("sorting") if on_device(out) else sorting).unsort(ordered, order, out)
+    _for(sorting.unsort, "sorting", out)(ordered, order, out)
 
 
-def difference(
+def subtracted(
     first: steps.Steps, second: steps.Steps, sliver: float | None = None
 ) -> steps.Difference:
     """Subtract step functions whose last steps end at the same place."""
-    own = _in_torch("sorting") if any(map(on_device, first)) else steps
-    return own.Difference.of(first, second, sliver)
+    return _for(steps.Difference, "sorting", *first).of(first, second, sliver)

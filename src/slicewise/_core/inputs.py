@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import array_api_compat
 import numpy as np
 
+from slicewise._core.devices import as_type, backend, beside, on_device, to_host
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, UserArray
 
@@ -57,7 +58,9 @@ class ResultType:
 
     def convert(self, values: Floats) -> UserArray:
         with np.errstate(over="ignore", under="ignore"):
-            result = np.asarray(values, dtype=self.dtype)
+            result = (
+                as_type(values, self.dtype) if on_device(values) else np.asarray(values, self.dtype)
+            )
         fits = np.abs(result) <= HALF_TYPES[self.half] if self.half else np.isfinite(result)
         if not fits.all():
             wider = "float32" if self.half == "float16" else "float64"
@@ -69,7 +72,9 @@ class ResultType:
         if self.namespace is None:
             return result[()]
         dtype = self.half and getattr(self.namespace, self.half)
-        return self.namespace.asarray(result, dtype=dtype, device=self.device)
+        return self.namespace.asarray(
+            getattr(result, "tensor", result), dtype=dtype, device=self.device
+        )
 
 
 def result_type(dtype: np.dtype[Any], **arguments: UserArray) -> ResultType:
@@ -101,6 +106,29 @@ def _column_names(value: UserArray) -> list[Any] | None:
     return None if names is None else list(names)
 
 
+def _check_untracked(name: str, tensor: UserArray) -> None:
+    if tensor.requires_grad:
+        raise InputError(
+            f"{name} requires a gradient, which this call does not record: pass {name}.detach()"
+        )
+
+
+def stays_on_device(value: UserArray) -> bool:
+    """Whether this is a real, dense tensor on a device that torch's primitives serve."""
+    if framework_name(value) != "torch" or backend(value.device.type) == "numba":
+        return False
+    return not value.is_complex() and value.layout == sys.modules["torch"].strided
+
+
+def _left_on_device(name: str, tensor: UserArray) -> Floats:
+    """Return what `_numbers` does, without a visit to the host."""
+    from slicewise._core.device_arrays import DeviceArray
+
+    _check_untracked(name, tensor)
+    single = tensor.is_floating_point() and tensor.itemsize <= 4
+    return cast(Floats, DeviceArray((tensor.float() if single else tensor.double()).contiguous()))
+
+
 def _on_host(name: str, value: UserArray) -> UserArray:
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         raise InputError(f"{name} has masked entries: drop or fill them")
@@ -114,10 +142,7 @@ def _on_host(name: str, value: UserArray) -> UserArray:
         )
     if framework != "torch":
         return value
-    if value.requires_grad:
-        raise InputError(
-            f"{name} requires a gradient, which this call does not record: pass {name}.detach()"
-        )
+    _check_untracked(name, value)
     # NumPy has no bfloat16.
     return (value.float() if value.is_floating_point() and value.itemsize < 4 else value).cpu()
 
@@ -158,6 +183,7 @@ def _magnitude(
     """Return the largest absolute value, after checking that all are finite."""
     largest = max(float(array.max()), -float(array.min()))
     if not largest < np.inf:
+        array = to_host(array)
         place = np.argwhere(~np.isfinite(array))[0]
         where = f"row {first_row + place[-2 if array.ndim > 1 else 0]}"
         if array.ndim > 1 and (columns or array.shape[-1] > 1):
@@ -200,8 +226,8 @@ def point_counts(x: Shape, y: Shape, y_name: str = "y") -> tuple[int, int]:
     return x[0], y[0]
 
 
-def _points(name: str, value: UserArray) -> tuple[Floats, float]:
-    array = _numbers(name, value)
+def _points(name: str, value: UserArray, may_stay: bool = False) -> tuple[Floats, float]:
+    array = (_left_on_device if may_stay and stays_on_device(value) else _numbers)(name, value)
     array = array.reshape(_point_shape(name, array.shape))
     return array, _magnitude(name, array, _column_names(value))
 
@@ -236,24 +262,30 @@ def working_type(dtype: np.dtype[Any], magnitude: float) -> np.dtype[Any]:
 
 
 def as_points(
-    x: UserArray, y: UserArray = None, *, y_name: str = "y", **companions: UserArray
+    x: UserArray,
+    y: UserArray = None,
+    *,
+    y_name: str = "y",
+    may_stay: bool = False,
+    **companions: UserArray,
 ) -> tuple[Floats, Floats, ResultType]:
     """Return two C-ordered (points, dimensions) arrays of one float type, and the result's type.
 
     Without a `y` of its own, the second array is the first, so `is` tells a symmetric problem.
     `companions` are the call's other arrays, which must live on the same device. Messages call
-    the second sample `y_name`.
+    the second sample `y_name`. With `may_stay`, points on a GPU are left there.
     """
     home = result_type(np.dtype(np.float64), x=x, **{y_name: y}, **companions)
-    first, magnitude = _points("x", x)
+    first, magnitude = _points("x", x, may_stay)
     second = first
     if y is not None and y is not x:
         order = _column_order(x, y, y_name)
-        second, y_magnitude = _points(y_name, y)
+        second, y_magnitude = _points(y_name, y, may_stay)
         magnitude = max(magnitude, y_magnitude)
         point_counts(first.shape, second.shape, y_name)
         if order is not None:
             second = second.take(order, axis=1)
+        first, second = beside(first, second), beside(second, first)
     dtype = np.promote_types(first.dtype, second.dtype)
     working = working_type(dtype, magnitude)
     first, second = on_both(lambda points: points.astype(working, copy=False), first, second)
@@ -266,7 +298,7 @@ def named_type(name: str, home: ResultType | None = None) -> ResultType:
     """Return a float type by its name, in the library and on the device of `home`."""
     place = (None, None) if home is None else (home.namespace, home.device)
     half = name if name in HALF_TYPES else None
-    return ResultType(np.dtype("float32" if half else name), *place, half)
+    return ResultType(np.dtype("float32" if half else name), place[0], place[1], half)
 
 
 def on_both(change: Callable[[Floats], Any], x: Floats, y: Floats) -> tuple[Any, Any]:
@@ -278,7 +310,7 @@ def on_both(change: Callable[[Floats], Any], x: Floats, y: Floats) -> tuple[Any,
 def as_narrow_as(gradient: Floats, points: Floats) -> Floats:
     """Return a finished gradient in its points' float type, which may halve its memory."""
     with np.errstate(over="ignore", under="ignore"):
-        return np.asarray(gradient, points.dtype, "C")
+        return as_type(gradient, points.dtype)
 
 
 def check_weight_shape(name: str, shape: Shape, count: int) -> None:

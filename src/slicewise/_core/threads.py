@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
+from slicewise._core.devices import on_device
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -123,14 +125,16 @@ def run_jobs(
     collect: Callable[[Job, Result], object] | None = None,
     *,
     uses_blas: bool = True,
+    on: object = None,
 ) -> None:
     """Call `work` on every job in parallel, and `collect` on the results in the jobs' order.
 
     The threads live for this call only, since a lasting pool hangs after a fork. The caller works
     too, so Ctrl-C takes effect after one job: keep jobs short. Jobs within jobs run in turn.
-    Without `uses_blas`, the time that it takes to limit BLAS is saved.
+    Without `uses_blas`, the time that it takes to limit BLAS is saved. Jobs `on` points on a
+    device run in turn too, since another thread would queue its work on another CUDA stream.
     """
-    if len(jobs) < 2 or getattr(_in_job, "active", False):
+    if len(jobs) < 2 or getattr(_in_job, "active", False) or on_device(on):
         for job in jobs:
             result = work(job)
             if collect is not None:
@@ -176,8 +180,10 @@ def run_jobs(
         raise failures[0]
 
 
-def map_jobs(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def map_jobs(
+    work: Callable[[Job], Result], jobs: Sequence[Job], *, on: object = None
+) -> list[Result]:
     """Return the result of every job, computed in parallel."""
     results: list[Result] = []
-    run_jobs(work, jobs, lambda _, result: results.append(result))
+    run_jobs(work, jobs, lambda _, result: results.append(result), on=on)
     return results

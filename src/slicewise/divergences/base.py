@@ -1,7 +1,7 @@
 """What every divergence offers. A subclass handles one checked pair, and this does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -11,7 +11,7 @@ from slicewise._backends.autodiff.frameworks import framework_of, given
 from slicewise._core.inputs import ResultType, Shape
 from slicewise._core.storage import is_chunked
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.divergences.samples import Batch, Item, Samples
+from slicewise.divergences.samples import ARGUMENTS, Batch, Item, Samples
 from slicewise.slices.rules import as_generator
 
 
@@ -106,7 +106,7 @@ class Divergence(ABC):
             from slicewise.distributed.divergences import chunked_estimate
 
             return chunked_estimate(self, arrays, rng, error=True)
-        batch, estimates = Batch(x, y, x_weights, y_weights), []
+        batch, estimates = on_host._batch(arrays), []
         for _, item, generator in items(batch, rng):
             estimates.append(on_host._estimate(item.samples.without_weightless_rows(), generator))
 
@@ -131,17 +131,19 @@ class Divergence(ABC):
 
         For a batch these are the gradients of the sum of its values.
         """
-        batch = Batch(x, y, x_weights, y_weights)
         arrays = self._arguments(x, y, x_weights, y_weights)
         on_host, rng = self._on_host(arrays, rng)
+        batch = on_host._batch(arrays)
         names = [name for name in arrays if name != "scale"]
         values = np.empty(batch.shape)
-        sums = {name: np.zeros(batch.shapes[name]) for name in names if batch.shape}
+        sums: dict[str, Floats] = {}
         for index, item, generator in items(batch, rng):
             found = on_host._gradients(item.samples, generator, Wanted(weights=len(names) > 2))
             values[index] = found.value
             for name, gradient in in_given_terms(found, names, batch, item).items():
                 if batch.shape:
+                    if name not in sums:
+                        sums[name] = np.zeros(batch.shapes[name], like=gradient)
                     sums[name][batch.place(name, index)] += gradient
                 else:
                     sums[name] = gradient
@@ -169,6 +171,9 @@ class Divergence(ABC):
 
         return on_host(self, framework, arrays), framework.seeded(rng)
 
+    def _batch(self, arrays: Mapping[str, UserArray]) -> Batch:
+        return Batch(*map(arrays.get, ARGUMENTS), may_stay=self._runs_on_devices)
+
     def _values(self, batch: Batch, rng: Seed) -> tuple[Floats, ResultType]:
         values = np.empty(batch.shape)
         for index, item, generator in items(batch, rng):
@@ -176,6 +181,11 @@ class Divergence(ABC):
         return values, item.result_type
 
     # What a subclass gives, on NumPy arrays.
+
+    @property
+    def _runs_on_devices(self) -> bool:
+        """Whether the methods below also take points that are on a device."""
+        return False
 
     def _scale_array(self) -> UserArray:
         """Return the kernel's scale, if there is one and it is a tensor or a JAX array."""

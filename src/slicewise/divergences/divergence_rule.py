@@ -15,12 +15,12 @@ from slicewise._backends.autodiff.slice_functions import (
     for_host,
     is_slice_function,
 )
-from slicewise._core.inputs import Shape, as_number, check_weight_shape, point_counts
+from slicewise._core.inputs import Shape, as_number, check_weight_shape, float_name, point_counts
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Gradients, Wanted, in_given_terms, items
 from slicewise.divergences.max_sliced import MaxSliced
 from slicewise.divergences.mmd import SquaredMMD
-from slicewise.divergences.samples import ARGUMENTS, Batch, BatchShape, Samples
+from slicewise.divergences.samples import Batch, BatchShape, Samples
 from slicewise.divergences.sliced import Sliced
 from slicewise.kernels.base import ScaledKernel
 from slicewise.sums.entry import gradient_tolerance
@@ -53,7 +53,7 @@ class DivergenceRule(ScalarRule):
         divergence = self.divergence
         if isinstance(divergence, SquaredMMD) and "scale" in arrays:
             divergence = replace(divergence, kernel=at_scale(divergence.kernel, arrays["scale"]))
-        return divergence, Batch(*map(arrays.get, ARGUMENTS))
+        return divergence, divergence._batch(arrays)
 
     def value(self, arrays: Arrays, rng: np.random.Generator) -> Floats:
         divergence, batch = self._checked(arrays)
@@ -64,7 +64,7 @@ class DivergenceRule(ScalarRule):
     ) -> tuple[Floats, list[Floats]]:
         divergence, batch = self._checked(arrays)
         asked = Wanted("x" in wanted, "y" in wanted, "x_weights" in wanted or "y_weights" in wanted)
-        values, gradients = np.empty(batch.shape), []
+        values, gradients = np.empty(batch.shape), list[Floats]()
         for index, item, generator in items(batch, rng):
             own = {}
             if "scale" in wanted:
@@ -77,9 +77,10 @@ class DivergenceRule(ScalarRule):
             if not batch.shape:
                 return values, [own[name] for name in wanted]
             if not gradients:
-                types = (np.result_type(arrays[name], np.float32) for name in wanted)
-                shapes = (batch.shape + own[name].shape for name in wanted)
-                gradients = list(map(np.empty, shapes, types))
+                gradients = [
+                    np.empty(batch.shape + own[n].shape, float_name(arrays[n]), like=own[n])
+                    for n in wanted
+                ]
             for name, stacked in zip(wanted, gradients, strict=True):
                 with np.errstate(over="ignore", under="ignore"):
                     stacked[index] = own[name]
@@ -94,7 +95,7 @@ def _with_scale_gradient(
     kernel, method = mmd.kernel, as_method(mmd.method)
     x, y, _ = tightened(kernel, samples.x, samples.y, mmd.tol)
     if mmd.tol and isinstance(method, Auto):
-        pooled = np.broadcast_to(x[0], (len(x) + len(y), x.shape[1]))
+        pooled = np.broadcast_to(np.zeros((), x.dtype), (len(x) + len(y), x.shape[1]))
         if not is_small(Problem(pooled, pooled, kernel.in_dimension(x.shape[1]), 0), method):
             return mmd._gradients(samples, rng, wanted), _by_difference(mmd, kernel, samples, rng)
     found = mmd._gradients(replace(samples, x=x, y=y), rng, Wanted(weights=wanted.weights))

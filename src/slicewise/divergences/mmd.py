@@ -14,7 +14,13 @@ from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.samples import Samples, masses
 from slicewise.divergences.unbiasing import own_share, own_values, unbiasing_term
 from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
-from slicewise.sums.entry import KernelLike, check_tolerance, checked_sums, gradient_tolerance
+from slicewise.sums.entry import (
+    KernelLike,
+    check_tolerance,
+    checked_sums,
+    gradient_tolerance,
+    runs_on_devices,
+)
 from slicewise.sums.forms import form_with_gradients, quadratic_form, shares_tiles
 from slicewise.sums.methods import Auto, Exact, Method, as_method
 from slicewise.sums.problem import Problem, with_default_scale
@@ -70,6 +76,10 @@ class SquaredMMD(Divergence):
         if isinstance(kernel, NonRadialKernel):
             return kernel.drawn(pooled, rng)
         return with_default_scale(kernel, [pooled])
+
+    @property
+    def _runs_on_devices(self) -> bool:
+        return runs_on_devices(self.kernel)
 
     def _scale_array(self) -> UserArray:
         return scale_array(self.kernel)
@@ -166,7 +176,7 @@ class _Pair:
     def _witness(self, side: int, gradient: bool) -> Floats:
         points = self.points[side]
         if self.identical and not self.mmd.unbiased:
-            return np.zeros(points.shape if gradient else len(points))
+            return np.zeros(points.shape, like=points) if gradient else np.zeros(len(points))
         tol = gradient_tolerance(self.mmd.tol)
         return self._sums(points, self._witness_weights(side), tol, gradient)
 

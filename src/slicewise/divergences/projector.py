@@ -10,7 +10,9 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from slicewise._backends.cpu.sorting import Order, sort_values, sort_with_order
+from slicewise._backends.cpu.sorting import Order
+from slicewise._backends.primitives import sort_values, sort_with_order
+from slicewise._core.devices import beside, to_host, widened
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
@@ -46,7 +48,8 @@ class Projector:
         """Fit the family. `may_shift` says that a constant added on a slice changes nothing."""
         origin = None
         if may_shift and type(family) is Linear:
-            rows = np.sort(samples[0][:: len(samples[0]) // 16 + 1], axis=0).astype(np.float64)
+            rows = to_host(samples[0][:: len(samples[0]) // 16 + 1])
+            rows = np.sort(rows, axis=0).astype(np.float64)
             low, middle, high = (rows[len(rows) * quarter // 4] for quarter in (1, 2, 3))
             if np.abs(middle).max() > FAR_FROM_ORIGIN * (high - low).max():
                 origin = middle
@@ -66,12 +69,12 @@ class Projector:
                 return work(rows, points[rows].astype(np.float64, copy=False))
             return work(rows, points[rows] - self.origin)
 
-        size = max(32, BLOCK_VALUES // sum(parameters.shape))
-        run_jobs(job, blocks(len(points), size), collect)
+        size = max(32, widened(BLOCK_VALUES, points) // sum(parameters.shape))
+        run_jobs(job, blocks(len(points), size), collect, on=points)
 
     def project(self, points: Floats, parameters: Floats, out: Floats | None = None) -> Floats:
         """Return the (slices, points) values."""
-        values = np.empty((len(parameters), len(points))) if out is None else out
+        values = np.empty((len(parameters), len(points)), like=points) if out is None else out
 
         def work(rows: slice, block: Floats) -> None:
             self.family.project(block, parameters, values[:, rows])
@@ -108,7 +111,7 @@ class Projector:
         total = np.zeros(parameters.shape)
 
         def work(rows: slice, block: Floats) -> Floats:
-            return self.family.pull_back_to_parameters(block, parameters, slopes[:, rows])
+            return to_host(self.family.pull_back_to_parameters(block, parameters, slopes[:, rows]))
 
         self.each_block(points, parameters, work, lambda _, part: np.add(total, part, out=total))
         return total
@@ -168,4 +171,4 @@ def sorted_lines(values: Floats, weights: Floats | None) -> Lines:
 
 def lines_with_order(values: Floats, weights: Floats | None) -> tuple[Lines, Order]:
     ordered, order = sort_with_order(values)
-    return Lines(ordered, None if weights is None else weights.take(order)), order
+    return Lines(ordered, None if weights is None else beside(weights, values).take(order)), order

@@ -116,8 +116,15 @@ class Batch(BatchShape):
     """The arrays of a batch. Iterating checks them, pair by pair."""
 
     def __init__(
-        self, x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray
+        self,
+        x: UserArray,
+        y: UserArray,
+        x_weights: UserArray,
+        y_weights: UserArray,
+        *,
+        may_stay: bool = False,
     ) -> None:
+        self._may_stay = may_stay
         if y is None:
             raise InputError("y is None, but a divergence needs two samples")
         given = zip(ARGUMENTS, (x, y, x_weights, y_weights), strict=True)
@@ -126,7 +133,7 @@ class Batch(BatchShape):
 
     def __iter__(self) -> Iterator[tuple[Shape, Item]]:
         if not self.shape:
-            yield (), _item(**self._arrays)
+            yield (), _item(**self._arrays, may_stay=self._may_stay)
             return
         for index in np.ndindex(self.shape):
             arrays = {
@@ -134,14 +141,18 @@ class Batch(BatchShape):
                 for name, value in self._arrays.items()
             }
             try:
-                item = _item(**arrays)
+                item = _item(**arrays, may_stay=self._may_stay)
             except InputError as error:
                 raise InputError(f"in item {list(index)} of the batch, {error}") from None
             yield index, item
 
 
-def _item(x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray) -> Item:
-    first, second, result_type = as_points(x, y, x_weights=x_weights, y_weights=y_weights)
+def _item(
+    x: UserArray, y: UserArray, x_weights: UserArray, y_weights: UserArray, may_stay: bool
+) -> Item:
+    first, second, result_type = as_points(
+        x, y, may_stay=may_stay, x_weights=x_weights, y_weights=y_weights
+    )
     x_weights, x_total = as_probabilities("x_weights", x_weights, len(first))
     y_weights, y_total = as_probabilities("y_weights", y_weights, len(second))
     samples = Samples(first, second, x_weights, y_weights)

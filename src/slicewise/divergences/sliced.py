@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from slicewise._backends.autodiff.slice_functions import Columns
+from slicewise._core.devices import beside, to_host
 from slicewise._core.errors import check_number
 from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats, Indices, Seed, UserArray
@@ -22,13 +24,16 @@ from slicewise.divergences.projector import (
 )
 from slicewise.divergences.samples import Samples, masses
 from slicewise.divergences.sliced_pair import SlicedPair, checked_distances, linear_mean, power_mean
-from slicewise.divergences.wasserstein import Wasserstein
+from slicewise.divergences.wasserstein import Cramer, Wasserstein
 from slicewise.slices.families import DEFAULT_COUNT, Linear, SliceFamily, SlicesLike, as_family
+from slicewise.slices.nonlinear import Circular, Polynomial
 from slicewise.slices.rules import is_tight
 
 # The error is the spread of at least this many sets of slices. Small sets give skewed values, so
 # more of them are drawn, up to about this many slices in all.
 FEWEST_SETS, MOST_SETS, SLICES_FOR_ERROR = 6, 48, 512
+# A subclass or a caller's own family is written for NumPy, so its points come to the host.
+DEVICE_FAMILIES = (Linear, Circular, Polynomial, Columns)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,12 @@ class SliceDivergence(Divergence):
     @property
     def _family(self) -> SliceFamily:
         return as_family(self.slices)
+
+    @property
+    def _runs_on_devices(self) -> bool:
+        metric = self._metric
+        unsmoothed = type(metric) is Cramer and metric.smoother is None
+        return (unsmoothed or type(metric) is Wasserstein) and type(self._family) in DEVICE_FAMILIES
 
     def _slices_vary(self, dim: int) -> bool:
         return slices_vary(self._metric, self._family, dim)
@@ -214,14 +225,14 @@ def _correct_gradients(
 ) -> None:
     """Scale one sample's gradients, and add those of pull · (its mean)."""
     points = pair.points[side]
-    shares = masses(pair.weights[side], len(points))
+    shares = beside(masses(pair.weights[side], len(points)), points)
 
     def work(rows: slice, block: Floats) -> None:
         if in_points is not None:
             in_points[rows] *= factor
             in_points[rows] += shares[rows, None] * pull
         if in_weights is not None:
-            in_weights[rows] = factor * in_weights[rows] + block @ pull
+            in_weights[rows] = factor * in_weights[rows] + to_host(block @ pull)
 
     if in_points is not None or in_weights is not None:
         pair.projector.each_block(points, pull[None], work)

@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from slicewise._backends.cpu.sorting import match_ranks, unsort
+from slicewise._backends.cpu.sorting import match_ranks
+from slicewise._backends.primitives import unsort
+from slicewise._core.devices import as_type, on_device, to_host
 from slicewise._core.errors import InputError
 from slicewise._core.threads import map_jobs, run_jobs
 from slicewise._core.types import Floats
@@ -31,7 +33,7 @@ def checked_distances(metric: LineMetric, first: Lines, second: Lines) -> Floats
 
 
 def _checked(metric: LineMetric, found: Floats, lines: int) -> Floats:
-    distances = np.asarray(found)
+    distances = np.asarray(to_host(found))
     if distances.shape != (lines,) or not 0 <= distances.min() <= distances.max() < np.inf:
         raise InputError(f"metric {metric} must give one finite number of at least 0 for each line")
     return distances
@@ -89,7 +91,7 @@ class SlicedPair:
         self._size, self._type = len(samples.x) + len(samples.y), samples.x.dtype
         if self._size * self.dim <= SHARE_VALUES:
             # Once for all threads.
-            self.points = np.asarray(samples.x, np.float64), np.asarray(samples.y, np.float64)
+            self.points = as_type(samples.x, np.float64), as_type(samples.y, np.float64)
         # A family fitted to rows of zero weight would not be as if they were dropped.
         kept = samples.without_weightless_rows()
         self.projector = Projector.of(family, (kept.x, kept.y), may_shift=metric.invariant)
@@ -97,7 +99,7 @@ class SlicedPair:
         self.identical = _equal(kept.x, kept.y) and _equal(kept.x_weights, kept.y_weights)
         # The usual loss in training has a loop of its own, since small steps are mostly overhead.
         even = samples.x_weights is samples.y_weights is None and len(samples.x) == len(samples.y)
-        self._matches_ranks = even and type(metric) is Wasserstein and metric.p == 2
+        self._matches_ranks = even and metric == Wasserstein(2) and not on_device(samples.x)
 
     @property
     def precision(self) -> float:
@@ -126,15 +128,21 @@ class SlicedPair:
     def projections(self, parameters: Floats) -> Iterator[tuple[slice, list[Floats]]]:
         """Yield runs of slices with both samples' values, in buffers that the next run reuses."""
         parts = rounds(len(parameters), self._size, self.dim)
-        buffers = [np.empty((parts[0].stop, len(points))) for points in self.points]
+        buffers = [np.empty((parts[0].stop, len(x)), like=x) for x in self.points]
         for part in parts:
             rows = parameters[part]
             both = zip(self.points, buffers, strict=True)
             yield part, [self.projector.project(x, rows, out[: len(rows)]) for x, out in both]
 
     def _shares(self, parameters: Floats) -> list[Floats]:
+        if on_device(self.points[0]):
+            return [parameters]
         count, size = parameters.shape
         return [parameters[run] for run in shares(count, self._size, max(size, self.dim))]
+
+    def _line_jobs(self, values: list[Floats]) -> list[slice]:
+        lines = len(values[0])
+        return [slice(lines)] if on_device(values[0]) else line_jobs(lines, self._size)
 
     def distances(self, parameters: Floats) -> Floats:
         """Return the distance on each slice."""
@@ -149,7 +157,7 @@ class SlicedPair:
 
         found: list[Floats] = []
         for _, values in self.projections(parameters):
-            found += map_jobs(partial(measure, values), line_jobs(len(values[0]), self._size))
+            found += map_jobs(partial(measure, values), self._line_jobs(values))
         return np.concatenate(found)
 
     def _differentiate(self, values: list[Floats], outs: Sequence[Floats | None]) -> Floats:
@@ -177,7 +185,7 @@ class SlicedPair:
             return _checked(self.metric, found.distances, len(first.values))
 
         work = match if self._matches_ranks and outs[-1] is None else measure
-        return np.concatenate(map_jobs(work, line_jobs(len(values[0]), self._size)))
+        return np.concatenate(map_jobs(work, self._line_jobs(values)))
 
     def slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the distance on each slice, and its gradient in that slice's parameters."""
@@ -217,17 +225,17 @@ class SlicedPair:
 
     def _zeros(self, wanted: Wanted) -> list[Floats | None]:
         x, y = self.points
-        shapes = (x.shape, y.shape, x.shape[:1], y.shape[:1])
-        needed = (wanted.x, wanted.y, wanted.weights, wanted.weights)
         return [
-            np.zeros(shape) if need else None for shape, need in zip(shapes, needed, strict=True)
+            np.zeros(x.shape, like=x) if wanted.x else None,
+            np.zeros(y.shape, like=y) if wanted.y else None,
+            *(np.zeros(len(points)) if wanted.weights else None for points in self.points),
         ]
 
     def _pulls(self, order: float, wanted: Wanted, parameters: Floats) -> tuple[Floats, _Pulls]:
         distances, pulls = np.empty(len(parameters)), _Pulls(self._zeros(wanted), order)
         for part, values in self.projections(parameters):
             outs = [values[0] if wanted.x else None, values[1] if wanted.y else None]
-            outs += [np.empty(side.shape) if wanted.weights else None for side in values]
+            outs += [np.empty(side.shape, like=side) if wanted.weights else None for side in values]
             distances[part] = self._differentiate(values, outs)
             counts = pulls.admit(distances[part])
             for place, (slopes, total) in enumerate(zip(outs, pulls.totals, strict=True)):
@@ -238,11 +246,11 @@ class SlicedPair:
                         self.points[place], parameters[part], slopes, total, counts
                     )
                 else:
-                    total += counts @ slopes
+                    total += to_host(counts @ slopes)
         return distances, pulls
 
 
 def _equal(first: Floats | None, second: Floats | None) -> bool:
     if first is None or second is None or first is second:
         return first is second
-    return bool(first.flat[0] == second.flat[0]) and np.array_equal(first, second)
+    return first.item(0) == second.item(0) and np.array_equal(first, second)

@@ -8,6 +8,7 @@ import numpy as np
 
 from slicewise._backends.cpu.steps import Difference, Steps
 from slicewise._backends.cpu.windows import window_sums
+from slicewise._backends.primitives import subtracted
 from slicewise._core.errors import check_number
 from slicewise._core.types import Floats
 from slicewise.divergences.lattice import LATTICE_PRECISION, smoothed_cdf_norms
@@ -142,7 +143,7 @@ def _quantile_gap(first: Lines, second: Lines) -> Difference:
     # which the root magnifies.
     sliver = sys.float_info.epsilon * math.sqrt(first.values.shape[1] + second.values.shape[1])
     own, other = (Steps(lines.levels(), lines.values) for lines in (first, second))
-    return Difference.of(own, other, sliver)
+    return subtracted(own, other, sliver)
 
 
 def _cdf_gap(first: Lines, second: Lines) -> Difference:
@@ -152,10 +153,10 @@ def _cdf_gap(first: Lines, second: Lines) -> Difference:
         levels = lines.levels()
         return Steps(np.hstack([lines.values, end]), np.hstack([0 * levels[:, :1], levels]))
 
-    return Difference.of(cdf(first), cdf(second))
+    return subtracted(cdf(first), cdf(second))
 
 
 def _levels_to_weights(*in_levels: Floats) -> Pair:
     """A weight raises its own level and all later ones."""
-    first, second = (np.cumsum(slopes[:, ::-1], axis=1)[:, ::-1] for slopes in in_levels)
+    first, second = (np.flip(np.cumsum(np.flip(slopes, 1), axis=1), 1) for slopes in in_levels)
     return first, second

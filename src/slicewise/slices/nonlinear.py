@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from slicewise._core.devices import to_host
 from slicewise._core.errors import InputError, check_count, check_number
 from slicewise._core.inputs import FLOAT64_RANGE
 from slicewise._core.types import Floats
@@ -61,13 +62,13 @@ class Circular(SliceFamily):
         out += norms
         out += np.einsum("ij,ij->i", centres, centres)[:, None]
         near = out < CANCELLATION * norms
-        for line in np.flatnonzero(near.any(axis=1)):
+        for line in np.flatnonzero(to_host(near.any(axis=1))):
             out[line, near[line]] = np.square(points[near[line]] - centres[line]).sum(axis=1)
         np.sqrt(out, out=out)
 
     def _per_distance(self, points: Floats, parameters: Floats, slopes: Floats) -> Floats:
         """Return slopes / g, and 0 at the kink where g is 0."""
-        distances = np.empty(slopes.shape)
+        distances = np.empty(slopes.shape, like=points)
         self.project(points, parameters, distances)
         np.divide(slopes, distances, out=distances, where=distances > 0)
         return distances
@@ -119,10 +120,10 @@ class Polynomial(SliceFamily):
 
     def _monomials(self, points: Floats) -> list[Floats]:
         """Return the (monomials, points) values of each degree from 1 up."""
-        levels = [np.ascontiguousarray(points.T)]
+        levels = [points.T.copy()]
         for degree in range(2, self.degree + 1):
             runs = _runs(points.shape[1], degree)
-            level = np.empty((runs[-1][0].stop, len(points)))
+            level = np.empty((runs[-1][0].stop, len(points)), like=points)
             for coordinate, (run, tail) in zip(levels[0], runs, strict=True):
                 np.multiply(coordinate, levels[-1][tail], out=level[run])
             levels.append(level)
@@ -133,10 +134,10 @@ class Polynomial(SliceFamily):
 
     def pull_back_to_points(self, points: Floats, parameters: Floats, slopes: Floats) -> Floats:
         levels, pulls = self._monomials(points), parameters.T @ slopes
-        gradient = np.zeros(levels[0].shape)
+        gradient = np.zeros(levels[0].shape, like=points)
         for degree in range(self.degree, 1, -1):
             lower = levels[degree - 2]
-            lower_pulls = np.zeros(lower.shape)
+            lower_pulls = np.zeros(lower.shape, like=points)
             for k, (run, tail) in enumerate(_runs(points.shape[1], degree)):
                 gradient[k] += np.einsum("ij,ij->j", pulls[run], lower[tail])
                 lower_pulls[tail] += pulls[run] * levels[0][k]

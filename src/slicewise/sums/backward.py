@@ -5,6 +5,7 @@ the targets back to the sources with weights g. That in y[m] is Σ g[m, c] ∇s[
 is the same with the two sides exchanged.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -13,7 +14,8 @@ from typing import TypeAlias
 import numpy as np
 
 from slicewise._backends.autodiff.rules import Arrays, Names
-from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._backends.primitives import pair_matrix
+from slicewise._core.devices import beside, widened
 from slicewise._core.inputs import as_narrow_as
 from slicewise._core.threads import blocks, run_jobs, serial_blas
 from slicewise._core.types import Floats
@@ -53,7 +55,9 @@ def _by_pairs(kernel: Kernel, x: Floats, y: Floats, weights: Floats, cotangent: 
     """Return the exact gradients in x and y. A pair costs C + d here, and C · d by columns."""
     formula, centre = kernel.slope_formula(), middle(x, y)
     x, y = x - centre, y - centre
-    in_x, in_y = np.zeros(x.shape), np.zeros(y.shape)
+    in_x, in_y = np.zeros(x.shape, like=x), np.zeros(y.shape, like=y)
+    weights, cotangent = beside(weights, x), beside(cotangent, y)
+    side = math.isqrt(widened(TILE**2, x))
 
     def work(job: tuple[slice, slice]) -> Pair:
         sources, targets = x[job[0]], y[job[1]]
@@ -67,7 +71,7 @@ def _by_pairs(kernel: Kernel, x: Floats, y: Floats, weights: Floats, cotangent: 
         in_y[job[1]] += found[1]
 
     with serial_blas():
-        run_jobs(work, list(product(blocks(len(x), TILE), blocks(len(y), TILE))), collect)
+        run_jobs(work, list(product(blocks(len(x), side), blocks(len(y), side))), collect, on=x)
     return in_x, in_y
 
 

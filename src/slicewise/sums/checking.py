@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from slicewise._core.devices import to_host
 from slicewise._core.types import Floats, Indices, Marks
 from slicewise.sums.approximation import Signs
 from slicewise.sums.exact import ExactSums
@@ -45,7 +46,7 @@ CHECK_PROBES = BULK_PROBES + SUSPECT_PROBES
 def magnitudes(values: Floats) -> Floats:
     """Return the absolute values of (M, C) sums, or the lengths of (M, C, d) gradients."""
     sizes: Floats = np.abs(values) if values.ndim == 2 else np.sqrt(np.vecdot(values, values))
-    return sizes
+    return to_host(sizes)
 
 
 def relative_error(estimate: Floats, truth: Floats) -> float:

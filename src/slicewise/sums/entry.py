@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from slicewise._core.errors import check_number
 from slicewise._core.types import Floats, Seed
-from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
+from slicewise.kernels import Kernel, NonRadialKernel, Radial, as_kernel
 from slicewise.slices.rules import as_generator
 from slicewise.sums.methods import Method
 from slicewise.sums.nonradial import OwnSums, check_own_method
@@ -25,6 +25,11 @@ def check_tolerance(tol: float) -> float:
 
 def gradient_tolerance(tol: float) -> float:
     return min(GRADIENT_TOLERANCES * tol, LOOSEST_TOLERANCE)
+
+
+def runs_on_devices(kernel: KernelLike) -> bool:
+    """Whether a kernel's points can stay on a device. The other kernels call NumPy code."""
+    return not isinstance(kernel, Radial | NonRadialKernel)
 
 
 def fixed_kernel(

@@ -5,8 +5,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from slicewise._backends.cpu.neighbours import Cells, near_share, near_sums
-from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._backends.cpu.neighbours import Cells, near_share
+from slicewise._backends.primitives import near_sums, pair_sums
+from slicewise._core.devices import beside, to_host
+from slicewise._core.inputs import on_both
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels import Energy, Kernel, Riesz
 from slicewise.kernels.formula import Formula
@@ -114,12 +116,15 @@ class ExactSums:
             total: Floats = problem.total(partial(exact_sums, problem.kernel, y), weights)
             return total
         if problem.dim == 1 and self.sorts:
-            return energy_sums(problem.x, y, weights, gradient=gradient)
+            sums = energy_sums(*on_both(to_host, problem.x, y), weights, gradient=gradient)
+            return beside(sums, y) if gradient else sums
         if len(y) < SCATTERED_ROWS or self._radius is None:
             return pair_sums(formula, problem.x, y, weights, gradient=gradient)
 
         sums = sums_within(problem, formula, self._radius, weights, rows, gradient)
-        sizes = np.abs(sums).max(axis=2) * problem.kernel.length if gradient else np.abs(sums)
+        sizes = (
+            to_host(np.abs(sums).max(axis=2)) * problem.kernel.length if gradient else np.abs(sums)
+        )
         small = np.flatnonzero((sizes < SMALL_SUM * np.abs(weights).mean(axis=0)).any(axis=1))
         if len(small):
             radius = problem.kernel.reach(float(np.finfo(problem.x.dtype).tiny))

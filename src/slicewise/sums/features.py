@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slicewise._core.devices import beside, to_host, widened
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
@@ -74,11 +75,12 @@ class Features(Approximation):
         total = np.zeros((2, len(self.frequencies), weights.shape[1]))
 
         def work(part: slice) -> Floats:
-            single = weights[part].astype(np.float32)
-            sums = [[wave.T @ single for wave in self.waves(g, x[part])] for g in self._groups]
-            return np.concatenate(sums, axis=1)
+            single = beside(weights[part].astype(np.float32), x)
+            waves = (self.waves(group, x[part]) for group in self._groups)
+            return np.concatenate([[to_host(w.T @ single) for w in both] for both in waves], axis=1)
 
-        run_jobs(work, blocks(len(x), POINTS_PER_JOB), lambda _, part: total.__iadd__(part))
+        parts = blocks(len(x), widened(POINTS_PER_JOB, x))
+        run_jobs(work, parts, lambda _, part: total.__iadd__(part), on=x)
         return [total]
 
     def field(self, summary: Summary) -> Field:
@@ -90,16 +92,16 @@ class Features(Approximation):
                 factors = np.stack([sines, -cosines])[..., None] * self.frequencies[:, None]
             # One unit for all columns keeps the float32 products in range.
             unit = np.abs(factors).max() or 1.0
-            flat = (factors / unit).reshape(2, len(cosines), -1).astype(np.float32)
-            out = np.zeros((len(y), flat.shape[2]))
+            flat = beside((factors / unit).reshape(2, len(cosines), -1).astype(np.float32), y)
+            out = np.zeros((len(y), flat.shape[2]), like=y)
 
             def work(part: slice) -> None:
                 for group in self._groups:
                     cosine, sine = self.waves(group, y[part])
                     out[part] += cosine @ flat[0, group] + sine @ flat[1, group]
 
-            run_jobs(work, blocks(len(y), POINTS_PER_JOB))
+            run_jobs(work, blocks(len(y), widened(POINTS_PER_JOB, y)), on=y)
             sums: Floats = unit * out.reshape(len(y), *factors.shape[2:])
-            return sums
+            return sums if gradient else to_host(sums)
 
         return read

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from slicewise._backends.cpu.two_samples import Means, means_and_gradients
+from slicewise._backends.cpu.two_samples import Means
+from slicewise._backends.primitives import means_and_gradients
 from slicewise._core.types import Floats
 from slicewise.kernels import Energy, Riesz
 from slicewise.kernels.formula import Shape
@@ -157,7 +158,7 @@ def form_with_gradients(
     """
     formulas = problem.formula(), problem.formula(gradient=True)
     with np.errstate(all="ignore"):
-        means = means_and_gradients(*formulas, problem.x, first_count, np.abs(weights), pulls)
+        means = means_and_gradients(formulas, problem.x, first_count, np.abs(weights), pulls)
         # A power of the distance has one sign, so its means show the size of the terms for free.
         if isinstance(problem.kernel, Energy | Riesz):
             size = float(np.linalg.norm(weights * means.field))

@@ -9,6 +9,8 @@ import numpy as np
 
 from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.splines import SplineGrid, spline_pieces
+from slicewise._backends.primitives import grid_beside
+from slicewise._core.devices import to_host, widened
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
@@ -95,17 +97,17 @@ class FourierGrid(Approximation):
         return (points - self.corner) / self.spacing
 
     def summarize(self, x: Floats, weights: Floats) -> Summary:
-        total = np.zeros((weights.shape[1], *self.shape))
+        total, at_once = np.zeros((weights.shape[1], *self.shape)), widened(POINTS_PER_JOB, x)
 
         def spread(part: slice) -> Floats:
-            grid = SplineGrid(weights.shape[1], self.shape, self.order)
-            for block in blocks(part.stop - part.start, POINTS_PER_JOB):
+            grid = grid_beside(SplineGrid(weights.shape[1], self.shape, self.order), x)
+            for block in blocks(part.stop - part.start, at_once):
                 grid.add(self._positions(x[part][block]), weights[part][block])
-            return grid.nodes
+            return to_host(grid.nodes)
 
         # Each job has a grid of its own, so it needs enough points to pay for one.
-        size = max(POINTS_PER_JOB, total[0].size // 2)
-        run_jobs(spread, blocks(len(x), size), lambda _, part: total.__iadd__(part))
+        size = max(at_once, total[0].size // 2)
+        run_jobs(spread, blocks(len(x), size), lambda _, part: total.__iadd__(part), on=x)
         return [total]
 
     def _convolved(self, grids: Floats) -> Floats:
@@ -129,18 +131,19 @@ class FourierGrid(Approximation):
         grid.nodes[:] = self._convolved(summary[0])
 
         def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
-            out = np.empty((len(y), columns, dim) if gradient else (len(y), columns))
+            out = np.empty((len(y), columns, dim) if gradient else (len(y), columns), like=y)
+            own = grid_beside(grid, y)
 
             def work(part: slice) -> None:
                 positions = self._positions(y[part])
                 if gradient:
                     for axis in range(dim):
-                        out[part, :, axis] = grid.read(positions, axis) / self.spacing
+                        out[part, :, axis] = own.read(positions, axis) / self.spacing
                 else:
-                    out[part] = grid.read(positions)
+                    out[part] = own.read(positions)
 
-            run_jobs(work, blocks(len(y), POINTS_PER_JOB))
-            return out
+            run_jobs(work, blocks(len(y), widened(POINTS_PER_JOB, y)), on=y)
+            return out if gradient else to_host(out)
 
         return read
 

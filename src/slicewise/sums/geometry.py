@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.devices import to_host, widened
 from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels.formula import DISTANCE
@@ -23,13 +24,17 @@ def spread_rows(count: int, most: int) -> Indices:
     return np.sort(np.random.default_rng(count).choice(count, min(count, most), replace=False))
 
 
+def _row_blocks(points: Floats) -> list[slice]:
+    return blocks(len(points), max(1, widened(2**18, points) // points.shape[1]))
+
+
 def distances_from(centre: Floats, points: Floats) -> Floats:
     def norms(part: slice) -> Floats:
         offsets = points[part] - centre
         lengths: Floats = np.sqrt(np.einsum("nd,nd->n", offsets, offsets))
-        return lengths
+        return to_host(lengths)
 
-    return np.concatenate(map_jobs(norms, blocks(len(points), max(1, 2**18 // points.shape[1]))))
+    return np.concatenate(map_jobs(norms, _row_blocks(points), on=points))
 
 
 def _positive_median(distances: Floats) -> float:
@@ -54,14 +59,15 @@ def _quantile_rows(samples: Sequence[Floats], count: int) -> Floats:
     """Return the pooled rows at evenly spaced ranks along the ranking line."""
     line, dtype = ranking_line(samples[0].shape[1]), samples[0].dtype
     line = line if sum(map(len, samples)) > FLOAT32_RANKS else line.astype(dtype)
-    parts = [s[part] for s in samples for part in blocks(len(s), max(1, 2**18 // len(line)))]
+    parts = [s[part] for s in samples for part in _row_blocks(s)]
     with serial_blas():
-        order = np.argsort(np.concatenate(map_jobs(lambda part: part @ line, parts)))
+        places = map_jobs(lambda part: to_host(part @ line), parts, on=samples[0])
+    order = np.argsort(np.concatenate(places))
     rows = order[even_ranks(len(order), count)]
     chosen = np.empty((count, len(line)), dtype)
     for sample in samples:
         own = (rows >= 0) & (rows < len(sample))
-        chosen[own] = sample[rows[own]]
+        chosen[own] = to_host(sample[rows[own]])
         rows -= len(sample)
     return chosen
 
@@ -73,7 +79,7 @@ def median_distance(*samples: Floats) -> float:
     the order of the rows.
     """
     if sum(map(len, samples)) <= MEDIAN_ROWS:
-        pooled = samples[0] if len(samples) == 1 else np.concatenate(samples)
+        pooled = to_host(samples[0] if len(samples) == 1 else np.concatenate(samples))
         return _positive_median(pair_matrix(DISTANCE, pooled, pooled))
     return median_among(_quantile_rows(samples, MEDIAN_ROWS), samples)
 

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.cpu.pairs import nearest_source, pair_matrix, pair_sums
+from slicewise._backends.cpu.pairs import nearest_source, pair_matrix
+from slicewise._backends.primitives import pair_sums
+from slicewise._core.devices import to_host
 from slicewise._core.types import Floats
 from slicewise.kernels import Energy, Kernel
 from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
@@ -25,14 +27,19 @@ SOFTENING = 0.95
 NEAR_FIELD = 0.05
 
 
+def _some(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    return to_host(points[rng.choice(len(points), count, replace=False)])
+
+
 def _draw(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     """Return random points, from sources and targets alike, since landmarks serve both."""
     if problem.symmetric:
-        return problem.x[rng.choice(len(problem.x), min(count, len(problem.x)), replace=False)]
+        return _some(problem.x, min(count, len(problem.x)), rng)
     from_y = min(len(problem.y), max(count // 2, count - len(problem.x)))
     from_x = min(len(problem.x), count - from_y)
-    parts = zip((problem.x, problem.y), (from_x, from_y), strict=True)
-    return rng.permutation(np.vstack([p[rng.choice(len(p), n, replace=False)] for p, n in parts]))
+    return rng.permutation(
+        np.vstack([_some(problem.x, from_x, rng), _some(problem.y, from_y, rng)])
+    )
 
 
 def _cell_means(sample: Floats, count: int, fixed: Floats) -> Floats:
@@ -73,7 +80,8 @@ class Landmarks(Approximation):
         kernel = problem.kernel
         split = smooth_cap(kernel, NEAR_FIELD * problem.spread, 2) if kernel.singular else None
         rounding = max(float(np.finfo(problem.x.dtype).eps), 1e-14)
-        return cls(kernel, problem.x[:0], problem.x[:0], problem.spread, softened, rounding, split)
+        no_points = np.empty((0, problem.dim), problem.x.dtype)
+        return cls(kernel, no_points, no_points, problem.spread, softened, rounding, split)
 
     def extended(self, problem: Problem, count: int, rng: np.random.Generator) -> "Landmarks":
         """Return these landmarks followed by up to `count` new ones."""

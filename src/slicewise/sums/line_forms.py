@@ -1,17 +1,17 @@
 """Quadratic forms on slices. They need only each slice's grid, and nothing is read back."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from slicewise._backends.cpu.lines import LINES_AT_ONCE, Block, LineSpreader, projected_blocks
+from slicewise._backends.cpu.line_grids import Projection, count_on_lines
+from slicewise._backends.primitives import spread_on_lines
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels import Kernel
 from slicewise.sums import costs
-from slicewise.sums.slicing import Slices, grid_shifts, node_spacing
+from slicewise.sums.slicing import Slices, node_spacing, onto_grids
 
 
 def has_kink(kernel: Kernel, length: float) -> bool:
@@ -60,29 +60,19 @@ class LineGrids:
             else costs.slice_pass(dim, itemsize, 1)
         )
 
-    def _blocks(self, directions: Floats, points: Floats) -> Iterator[tuple[slice, Block]]:
-        shifts = grid_shifts(directions, self.nodes)
-        return projected_blocks(points, self.centre, directions / self.spacing, shifts)
+    def _projection(self, directions: Floats) -> Projection:
+        return onto_grids(self.centre, directions, self.spacing, self.nodes)
 
     def histograms(
         self, directions: Floats, points: Floats, weights: Floats, ends: Indices
     ) -> Floats:
         """Return rounded (groups, lines, nodes) grids, for groups of rows with these ends."""
-        lines = len(directions)
-        grids = np.zeros((len(ends), lines + -lines % LINES_AT_ONCE, self.nodes))
-        for rows, block in self._blocks(directions, points):
-            block.count_into(grids, weights[rows], ends - rows.start)
-        return grids[:, :lines]
+        return count_on_lines(points, self._projection(directions), weights, ends, self.nodes)
 
     def spread(self, directions: Floats, points: Floats, weights: Floats) -> Floats:
         """Return the (lines, nodes) grids of weighted points. Those of several parts add up."""
-        if self.rounded:
-            grids: Floats = self.histograms(directions, points, weights, np.array([len(points)]))[0]
-            return grids
-        spreader = LineSpreader(len(directions), 1, self.nodes)
-        for rows, block in self._blocks(directions, points):
-            spreader.add(block, weights[rows, None])
-        return spreader.grids()[:, 0]
+        projection, column = self._projection(directions), weights[:, None]
+        return spread_on_lines(points, projection, column, self.nodes, rounded=self.rounded)[:, 0]
 
     @cached_property
     def _spectrum(self) -> Floats:

@@ -27,7 +27,13 @@ from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.kernels import Kernel, NonRadialKernel
 from slicewise.slices.rules import as_generator
 from slicewise.sums.backward import Backward
-from slicewise.sums.entry import KernelLike, check_tolerance, fixed_kernel, gradient_tolerance
+from slicewise.sums.entry import (
+    KernelLike,
+    check_tolerance,
+    fixed_kernel,
+    gradient_tolerance,
+    runs_on_devices,
+)
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.geometry import spread_rows
 from slicewise.sums.methods import Auto, Exact, Method, as_method
@@ -128,9 +134,11 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
             arrays = {name: framework.detached(value) for name, value in arrays.items()}
             kernel, rng = _kernel_on_host(kernel, arrays), framework.seeded(rng)
         weights = arrays.get("weights")
-        sources, targets, self._result = as_points(arrays["x"], arrays.get("y"), weights=weights)
+        sources, targets, self._result = as_points(
+            arrays["x"], arrays.get("y"), may_stay=runs_on_devices(kernel), weights=weights
+        )
         typical = None if weights is None else as_weights("weights", weights, len(sources))
-        sources, targets = on_both(np.array, sources, targets)
+        sources, targets = on_both(lambda points: points.copy(), sources, targets)
         # Zeros among typical weights say nothing of later ones, so every source counts.
         generator, self._tol = as_generator(rng), check_tolerance(tol)
         fixed = fixed_kernel(kernel, sources, targets, None, generator)

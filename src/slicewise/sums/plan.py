@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._backends.primitives import pair_sums
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats, Indices
 from slicewise.sums import costs

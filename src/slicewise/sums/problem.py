@@ -9,6 +9,7 @@ import numpy as np
 
 from slicewise._backends.cpu.neighbours import Cells, Frame
 from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.devices import to_host
 from slicewise._core.inputs import FLOAT32_RANGE, on_both
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
@@ -98,7 +99,7 @@ class Problem:
     @cached_property
     def samples(self) -> tuple[Floats, Floats]:
         """A few sources and a few targets."""
-        return on_both(lambda points: points[spread_rows(len(points), SAMPLE_ROWS)], self.x, self.y)
+        return on_both(lambda x: to_host(x[spread_rows(len(x), SAMPLE_ROWS)]), self.x, self.y)
 
     @cached_property
     def pooled_sample(self) -> Floats:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._backends.primitives import pair_sums
+from slicewise._core.devices import to_host
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels import Gaussian, Laplace
 from slicewise.sums.geometry import NO_ROWS, distances_from
@@ -26,7 +27,7 @@ def _hot_spots(
     draws = int(max(96, min(4 * sharpness * total / harmless, 4096, len(problem.y) / 8)))
     marks = (np.arange(draws) + rng.random(draws)) * (total / draws)
     rows = np.minimum(np.searchsorted(np.cumsum(weights), marks), len(weights) - 1)
-    points = problem.x[rows]
+    points = to_host(problem.x[rows])
     crowd = pair_sums(Gaussian(blur / 3).formula(), points, points, np.ones((draws, 1)))[:, 0]
     peaks = sharpness * np.maximum((crowd - 1) * total / draws, weights[rows])
     spots, heights = [], []

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._backends.primitives import pair_sums
 from slicewise._core.types import Floats, Indices
 from slicewise.sums.geometry import distances_from
 from slicewise.sums.problem import Problem

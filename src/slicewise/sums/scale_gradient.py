@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from slicewise._core.devices import to_host, widened
 from slicewise._core.inputs import as_number, framework_name, on_both
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats, UserArray
@@ -34,7 +35,8 @@ def at_scale(kernel: object, scale: UserArray) -> ScaledKernel:
 
 
 def _some_rows(*samples: Floats) -> Floats:
-    return np.vstack([x[spread_rows(len(x), SAMPLE_ROWS)] for x in samples], dtype=np.float64)
+    rows = [to_host(x[spread_rows(len(x), SAMPLE_ROWS)]) for x in samples]
+    return np.vstack(rows, dtype=np.float64)
 
 
 def middle(*samples: Floats) -> Floats:
@@ -73,7 +75,7 @@ def scale_gradient(
     moment = sum(
         float(np.einsum("nd,nd->", points[rows] - centre, gradient[rows]))
         for points, gradient in zip(samples, gradients, strict=True)
-        for rows in blocks(len(points), max(1, BLOCK_VALUES // len(centre)))
+        for rows in blocks(len(points), max(1, widened(BLOCK_VALUES, points) // len(centre)))
     )
     power = scale_power(kernel, len(centre))
     return ((power * value if power else 0.0) - moment) / kernel.scale

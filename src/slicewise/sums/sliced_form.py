@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from slicewise._backends.cpu.distances import LEAF
-from slicewise._backends.cpu.pairs import pair_matrix, pair_sums
+from slicewise._backends.primitives import pair_matrix, pair_sums
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
 from slicewise.kernels.formula import Formula
@@ -162,6 +162,7 @@ class SlicedForm:
         return map_jobs(
             lambda job: self._measure(lines[job], None if grids is None else grids[job]),
             blocks(len(lines), length),
+            on=self.problem.x,
         )
 
     def add_sets(self, sets: int, size: int, rule: str = "auto") -> None:

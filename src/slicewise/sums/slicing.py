@@ -1,14 +1,15 @@
 """Sums by slicing: project on each direction, spread on a grid, convolve with f, read back."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from slicewise._backends.cpu.lines import Block, LineReader, LineSpreader, projected_blocks
+from slicewise._backends.cpu.line_grids import Projection
+from slicewise._backends.primitives import read_lines, spread_on_lines
+from slicewise._core.devices import widened
 from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
@@ -39,10 +40,10 @@ def node_spacing(radius: float, dim: int, nodes: int) -> float:
     return 2 * _half_width(radius, dim) / (nodes - 3)
 
 
-def grid_shifts(directions: Floats, nodes: int) -> Floats:
-    """Return where the centre lies on each grid: anywhere in two cells, so that no bias is left."""
-    shifts: Floats = (nodes - 3) / 2 + (directions[:, 0] * 2.0**20) % 2
-    return shifts
+def onto_grids(centre: Floats, directions: Floats, spacing: float, nodes: int) -> Projection:
+    """Put the centre anywhere in the two middle cells of each grid, so that no bias is left."""
+    shifts = (nodes - 3) / 2 + (directions[:, 0] * 2.0**20) % 2
+    return Projection(centre, directions / spacing, shifts)
 
 
 def node_count(problem: Problem, radius: float, count: int) -> tuple[int, float]:
@@ -173,10 +174,8 @@ class Slices(Approximation):
         """The transform of f, on grids padded to twice their length."""
         return np.fft.hfft(self.values)[: self.nodes + 1]
 
-    def _blocks(self, group: slice, points: Floats) -> Iterator[tuple[slice, Block]]:
-        directions = self.directions[group] / self.spacing
-        shifts = grid_shifts(self.directions[group], self.nodes)
-        return projected_blocks(points, self.centre, directions, shifts)
+    def _projection(self, group: slice) -> Projection:
+        return onto_grids(self.centre, self.directions[group], self.spacing, self.nodes)
 
     @property
     def _groups(self) -> list[slice]:
@@ -184,22 +183,19 @@ class Slices(Approximation):
         count, most = len(self.directions), DIRECTIONS_PER_JOB * (1 if len(self.centre) < 64 else 3)
         return blocks(count, 6 * math.ceil(count / (12 * math.ceil(count / (2 * most)))))
 
-    def _jobs(self, points: int) -> list[tuple[slice, slice]]:
+    def _jobs(self, points: Floats) -> list[tuple[slice, slice]]:
         size = max(POINTS_PER_JOB * 16 // max(16, len(self.centre) // 8), 16 * self.nodes)
-        size = math.ceil(points / math.ceil(points / size))
-        return [(group, part) for part in blocks(points, size) for group in self._groups]
+        size = math.ceil(len(points) / math.ceil(len(points) / widened(size, points)))
+        return [(group, part) for part in blocks(len(points), size) for group in self._groups]
 
     def summarize(self, x: Floats, weights: Floats) -> Summary:
         grids = np.zeros((len(self.directions), weights.shape[1], self.nodes))
 
         def spread(job: tuple[slice, slice]) -> Floats:
             group, part = job
-            spreader = LineSpreader(*grids[group].shape)
-            for rows, block in self._blocks(group, x[part]):
-                spreader.add(block, weights[part][rows])
-            return spreader.grids()
+            return spread_on_lines(x[part], self._projection(group), weights[part], self.nodes)
 
-        run_jobs(spread, self._jobs(len(x)), lambda job, part: grids[job[0]].__iadd__(part))
+        run_jobs(spread, self._jobs(x), lambda job, part: grids[job[0]].__iadd__(part), on=x)
         return [grids]
 
     def convolved(self, grids: Floats) -> Floats:
@@ -216,22 +212,17 @@ class Slices(Approximation):
         sums = map_jobs(lambda group: self.convolved(grids[group]), groups)
 
         def read(y: Floats, gradient: bool = False, signs: Signs | None = None) -> Floats:
-            out = np.zeros((grids.shape[1], y.shape[1] if gradient else 1, len(y)))
+            shape = grids.shape[1], y.shape[1] if gradient else 1, len(y)
+            out = np.zeros(shape, like=y if gradient else None)
 
             def work(job: tuple[slice, slice]) -> Floats:
                 group, part = job
                 lines = sums[groups.index(group)]
                 lines = np.gradient(lines, self.spacing, axis=2) if gradient else lines
-                reader = LineReader(lines, y.dtype)
-                pieces = []
-                for _, block in self._blocks(group, y[part]):
-                    values = reader.read(block, summed=not gradient)
-                    pieces.append(
-                        self.directions[group].T.astype(y.dtype) @ values if gradient else values
-                    )
-                return np.concatenate(pieces, axis=2)
+                along = self.directions[group] if gradient else None
+                return read_lines(y[part], self._projection(group), lines, along)
 
-            run_jobs(work, self._jobs(len(y)), lambda job, part: out[..., job[1]].__iadd__(part))
+            run_jobs(work, self._jobs(y), lambda job, part: out[..., job[1]].__iadd__(part), on=y)
             out /= count
             return out.transpose(2, 0, 1) if gradient else out[:, 0].T
 

@@ -20,7 +20,7 @@ from slicewise._core.inputs import (
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.kernels import Kernel, NonRadialKernel
 from slicewise.sums.backward import Backward
-from slicewise.sums.entry import checked_sums, fixed_kernel, gradient_tolerance
+from slicewise.sums.entry import checked_sums, fixed_kernel, gradient_tolerance, runs_on_devices
 from slicewise.sums.methods import Method
 from slicewise.sums.scale_gradient import at_scale, tightened
 from slicewise.sums.solving import Report
@@ -44,7 +44,8 @@ class SumRule(Rule):
         self, arrays: Arrays, rng: Seed
     ) -> tuple[Floats, Floats, Floats, Kernel | NonRadialKernel, ResultType]:
         given = arrays.get("weights")
-        x, y, result_type = as_points(arrays["x"], arrays.get("y"), weights=given)
+        stay = runs_on_devices(self.kernel)
+        x, y, result_type = as_points(arrays["x"], arrays.get("y"), may_stay=stay, weights=given)
         weights = np.ones(len(x)) if given is None else as_weights("weights", given, len(x))
         kernel = at_scale(self.kernel, arrays["scale"]) if "scale" in arrays else self.kernel
         return x, y, weights, fixed_kernel(kernel, x, y, weights, rng), result_type

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._backends.autodiff.rules import Arrays, Names, Rule, ScalarRule, Shapes
+from slicewise._core.devices import as_type
 from slicewise._core.inputs import HALF_TYPES, Shape, named_type, with_shape
 from slicewise._core.types import Seed, UserArray
 from slicewise.slices.rules import as_generator
@@ -73,7 +74,7 @@ class Call:
             value, gradients = self.rule.with_gradients(arrays, kept, rng)
         else:
             value, gradients = self.rule.value(arrays, rng), []
-        value = np.asarray(named_type(self.float_name).convert(value))
+        value = as_type((result := named_type(self.float_name)).convert(value), result.dtype)
         return [value, state, *self._in_own_types(kept, gradients, operands)]
 
     def backward_specs(self, wanted: Names, operands: Sequence[UserArray]) -> list[Spec]:
@@ -101,7 +102,7 @@ class Call:
     ) -> HostArrays:
         both = zip(names, gradients, strict=True)
         with np.errstate(over="ignore", under="ignore"):
-            return [np.asarray(found, self._type(name, operands), "C") for name, found in both]
+            return [as_type(found, self._type(name, operands)) for name, found in both]
 
 
 def _packed(rng: np.random.Generator) -> NDArray[np.int32]:

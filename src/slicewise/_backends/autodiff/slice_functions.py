@@ -42,7 +42,7 @@ class Columns(SliceFamily):
         out[:] = points.T[parameters[:, 0].astype(int)]
 
     def pull_back_to_points(self, points: Floats, parameters: Floats, slopes: Floats) -> Floats:
-        gradient = np.zeros(points.shape)
+        gradient = np.zeros(points.shape, like=points)
         gradient.T[parameters[:, 0].astype(int)] = slopes
         return gradient
 
@@ -68,6 +68,11 @@ def _rows(shape: Shape) -> Shape:
     return (prod(shape[:-1]), shape[-1]) if len(shape) > 2 else shape
 
 
+def _as_rows(points: UserArray) -> UserArray:
+    array = points if framework_name(points) else np.asarray(points)
+    return array.reshape(_rows(tuple(array.shape)))
+
+
 @dataclass(frozen=True)
 class _Draw(Rule):
     """The parameters of a family's slices. It checks the points, which no later step sees."""
@@ -81,7 +86,7 @@ class _Draw(Rule):
 
     def value(self, arrays: Arrays, rng: np.random.Generator) -> Floats:
         samples = (arrays[name] for name in ("x", "y") if name in arrays)
-        x = as_points(*(np.reshape(points, _rows(np.shape(points))) for points in samples))[0]
+        x = as_points(*map(_as_rows, samples), may_stay=True)[0]
         return self.family.draw(x.shape[1], rng)
 
     def pull_back(

@@ -5,16 +5,19 @@ what it cannot give. An operator alone answers a forward-mode derivative with ze
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call
 from slicewise._backends.autodiff.rules import weighted
-from slicewise._core.inputs import HALF_TYPES, result_type
+from slicewise._core.device_arrays import DeviceArray
+from slicewise._core.inputs import HALF_TYPES, result_type, stays_on_device
 from slicewise._core.types import Seed
 
 # An operator takes no Python objects, so it finds its call by number.
@@ -29,12 +32,23 @@ def seeded(rng: Seed) -> Seed:
     return rng.tolist() if isinstance(rng, Tensor) else rng
 
 
+def _on_host(tensor: Tensor) -> NDArray[Any]:
+    return (tensor if tensor.is_cpu else tensor.detach().cpu()).numpy(force=True)
+
+
 def _run_pass(key: int, backward: bool, wanted: str, operands: Sequence[Tensor]) -> list[Tensor]:
-    """Compute on the host. CPU tensors share their memory with NumPy, and others are copied."""
+    """Points on a GPU are passed on as they are, and all else as NumPy arrays.
+
+    CPU tensors share their memory with NumPy.
+    """
     call, names = CALLS[key], wanted.split()
-    arrays = [operand.numpy(force=True) for operand in operands]
+    arrays: list[Any] = [
+        operand.detach() if name in ("x", "y") and stays_on_device(operand) else _on_host(operand)
+        for name, operand in zip_longest(call.names, operands)
+    ]
     results = call.backward(names, arrays) if backward else call.forward(names, arrays, seeded)
-    return [torch.from_numpy(result).to(operands[0].device) for result in results]
+    tensors = (r.tensor if isinstance(r, DeviceArray) else torch.from_numpy(r) for r in results)
+    return [tensor.to(operands[0].device) for tensor in tensors]
 
 
 def _shapes_only(key: int, backward: bool, wanted: str, operands: Sequence[Tensor]) -> list[Tensor]:

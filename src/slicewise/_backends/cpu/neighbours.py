@@ -48,7 +48,7 @@ class Frame:
             return to_host(self.axes.T @ (points[part] - self.origin).T)
 
         parts = blocks(len(points), max(1, widened(2**17, points) // points.shape[1]))
-        return np.hstack(map_jobs(work, parts))
+        return np.hstack(map_jobs(work, parts, on=points))
 
 
 def _cell_order(coordinates: Floats, rows: Indices, spreads: Floats) -> Indices:

@@ -64,7 +64,7 @@ class Tile:
 
 
 def tile_places(sources: int, targets: int, width: int) -> Iterator[tuple[slice, slice]]:
-    """Yield the targets and sources of each tile, if each point needs `width` numbers of its own."""
+    """Yield the targets and sources of each tile, if each point needs `width` numbers."""
     side = math.isqrt(rows_at_once(1))
     columns = min(sources, max(side, rows_at_once(targets)), rows_at_once(width))
     for rows in blocks(targets, rows_at_once(max(columns, width))):

@@ -25,7 +25,7 @@ def packed(rows: Tensor) -> Tensor:
 
 def launch(kernel: Any, programs: int, first: Tensor, *arguments: Any, **options: Any) -> None:
     # Triton runs on the current device, wherever its arguments are.
-    with torch.cuda.device_of(first):
+    with torch.cuda.device_of(first):  # type: ignore[no-untyped-call]
         kernel[(programs,)](first, *arguments, **options, **SETTINGS)
 
 

@@ -1,0 +1,11 @@
+import os
+
+import pytest
+
+from slicewise._core.devices import SWITCH
+
+
+@pytest.fixture(autouse=True)
+def device_path(monkeypatch):
+    """Send CPU tensors the way of a GPU's. A switch that is set already is obeyed."""
+    monkeypatch.setenv(SWITCH, os.environ.get(SWITCH, "torch"))
