@@ -28,7 +28,7 @@ def client():
 @pytest.fixture
 def cluster(client):
     """Run the test's Dask work on two worker processes."""
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=20)
     with dask.config.set(scheduler=client):
         yield client
 

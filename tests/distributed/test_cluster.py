@@ -64,11 +64,15 @@ def test_an_unreadable_file_is_named(cluster, tmp_path):
     frame(X).to_parquet(tmp_path)
     x = dd.read_parquet(tmp_path)
     (tmp_path / "part.3.parquet").write_bytes(b"no longer Parquet")
-    with pytest.raises(Exception, match=r"part\.3\.parquet"):
+    with pytest.raises(
+        InputError, match=r"x \(chunk 3\) cannot be read from \S*part\.3\.parquet: "
+    ):
         sw.energy_distance(x, Y)
 
 
 def test_ending_a_worker_changes_nothing(cluster, tmp_path):
+    """This comes last, since it leaves the cluster one worker short."""
+
     def dying(block, block_id=None):
         # The third reading of this chunk is in the middle of the call.
         if block_id == (1, 0):

@@ -120,7 +120,6 @@ def test_missing_values_that_the_sample_lacks_still_count(tmp_path, monkeypatch)
 def test_every_command_on_a_cluster(run, client, tmp_path):
     folder(tmp_path / "a", table(X))
     folder(tmp_path / "b", table(Y))
-    client.wait_for_workers(2)
 
     def tasks():
         return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)

@@ -18,6 +18,7 @@ from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.distributed.blocks import CHANGED, Block
 from slicewise.distributed.running import empty_result, fold, lazy_array
 from slicewise.distributed.stored import Naming, Stored
+from slicewise.distributed.unreadable import naming_unreadable
 from slicewise.sums.solving import planning
 
 Result = TypeVar("Result")
@@ -97,10 +98,15 @@ class _Reader:
 class Chunk:
     """`read` makes a block of the pieces, and the steps leave `count` rows of it."""
 
-    read: Callable[..., Block]
+    read: _Reader
     pieces: Sequence[Any]
     count: int
     steps: tuple[Step, ...] = ()
+
+    @property
+    def named_pieces(self) -> Iterator[tuple[str, Any]]:
+        names = (span.name for span in (*self.read.points, *self.read.weights))
+        return zip(names, self.pieces, strict=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +183,8 @@ class Rows:
         self, work: Callable[[Block], Result], merge: Callable[[Any, Any], Any] = add
     ) -> Result:
         """Return the merged work of all chunks. This is one pass."""
-        result: Result = fold(*self._job(work), merge, self.on_dask)
+        with naming_unreadable([pair for chunk in self.chunks for pair in chunk.named_pieces]):
+            result: Result = fold(*self._job(work), merge, self.on_dask)
         return result
 
     def take(self, ranks: Indices | None = None) -> Block:

@@ -10,6 +10,7 @@ from slicewise._core.errors import InputError
 from slicewise._core.inputs import Shape, _column_names, _magnitude, _numbers
 from slicewise._core.storage import Chunked
 from slicewise._core.types import Floats, Indices, UserArray
+from slicewise.distributed.unreadable import naming_unreadable
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,8 @@ def _dask_frame(name: str, frame: Any) -> Stored:
 
     # Counting the very pieces that are read later, since an optimiser may regroup partitions.
     pieces = frame.to_delayed()
-    counts = dask.compute(*map(dask.delayed(len), pieces))
+    with naming_unreadable([(f"{name} (chunk {k})", piece) for k, piece in enumerate(pieces)]):
+        counts = dask.compute(*map(dask.delayed(len), pieces))
     empty = _numbers(name, frame._meta)
     columns = list(frame.columns) if frame.ndim == 2 else None
     return Stored(pieces, counts, empty.shape[1:], empty.dtype, columns, True, name)
