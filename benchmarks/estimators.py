@@ -1,6 +1,6 @@
 """The estimators beside their peers: `python -m benchmarks.estimators [PART ...]`.
 
-The peers take about five minutes in all, and scikit-learn's ridge needs 7 GB.
+The peers take about seven minutes in all, and scikit-learn's ridge needs 7 GB.
 """
 
 import subprocess
@@ -123,7 +123,7 @@ def growth() -> None:
     table = Table("Normal points with variances 1, 1/2, 1/3, ..., in a new process", columns)
     for model, count, dim in [
         ("KernelPCA(10, kernel='rbf', gamma=0.25)", 500_000, 30),
-        ("KernelRidge(kernel='rbf', gamma=5)", 2_000_000, 2),
+        ("KernelRidge(kernel='rbf', gamma=5)", 300_000, 2),
         ("KernelRidge(kernel='rbf', gamma=0.1)", 500_000, 5),
     ]:
         source = LARGE.format(model=model, count=count, dim=dim)
@@ -185,9 +185,9 @@ def ridge() -> None:
 
 
 def svm() -> None:
-    split, gamma = _fashion(50_000, labels.fashion())
+    split, gamma = _fashion(30_000, labels.fashion())
     _race(
-        "SVM, Fashion-MNIST, 50,000 × 30, C=10",
+        "SVM, Fashion-MNIST, 30,000 × 30, C=10",
         KernelSVC(C=10, gamma=gamma),
         SVC(C=10, gamma=gamma, cache_size=2000),
         RidgeClassifier(0.01, copy_X=False),

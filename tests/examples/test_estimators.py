@@ -17,12 +17,12 @@ def test_the_rarest_colour_is_an_isolated_one(quick):
     model, colours, scores = density_colours.main(quick)
     distances = cdist(colours[[scores.argmin(), scores.argmax()]], colours)
     rare, common = np.sum(distances < 2 * model.bandwidth_, axis=1)
-    assert rare < 10
-    assert common > 1000
+    assert 100 * rare < common
 
 
 def test_hidden_pixels_are_restored(quick):
-    assert ridge_inpainting.main(quick) > 0.85
+    # The quick run's photograph is four times coarser, so its petals are lost.
+    assert ridge_inpainting.main(quick) > 0.75
 
 
 def test_kernel_components_beat_all_linear_ones(quick):

@@ -100,9 +100,10 @@ class _Basis:
         added = slice(self.size, self.size + len(block))
         self._rows[added], self.size = block, added.stop
         del block
-        images = self.operator(self._rows[added].T)
-        self._means[added] = np.ones(len(images)) @ images / len(images)
-        np.subtract(images.T, self._means[added, None], out=self._images[added])
+        images = self._images[added]
+        self.operator(self._rows[added].T, out=images.T)
+        self._means[added] = images.mean(axis=1, dtype=np.float64)
+        images -= self._means[added, None].astype(images.dtype)
         self._projected[added, : self.size] = self._images[added] @ self._rows[: self.size].T
         return True
 
@@ -146,7 +147,9 @@ class _Iteration:
         if 4 * self.block > CENTRAL_SEEDS:
             seeds = self.operators.more_landmarks(seeds, len(seeds) + 4 * self.block)
         self.nystrom = Nystrom.of(gram, seeds, shifted=True)
-        self.noise = 50 * ROUNDING * len(x) * float(np.abs(gram.matrix(seeds, seeds)).max())
+        # A bound on the norm of the matrix before it is centred.
+        self.norm = len(x) * float(np.abs(gram.matrix(seeds, seeds)).max())
+        self.noise = 50 * ROUNDING * self.norm
         # Any lump of rows that an approximation misses shows in its sums of ones.
         self.ones = np.ones((len(x), 1))
         self.lumps = self.operators.probes(self.ones, LUMP_PROBES)
@@ -233,7 +236,7 @@ class _Iteration:
         while True:
             allowed = OPERATOR_SHARE * self._goals(values)[:count]
             operator = self.operators.suited_to(vectors[:, :count], allowed)
-            roomy = allowed.min() > 200 * np.finfo(np.float32).eps * values[0]
+            roomy = allowed.min() > 200 * np.finfo(np.float32).eps * max(values[0], self.norm / 100)
             single = roomy and not operator.exact and 1e-15 < values[0] < 1e15
             dtype = np.float32 if single else np.float64
             if not self.complete:  # An eigenvector that the start lacks is found only from noise.

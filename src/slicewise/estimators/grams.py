@@ -56,8 +56,10 @@ class RadialGram(Gram):
 
     def in_single(self, x: Floats) -> tuple[Floats, Floats] | None:
         problem = Problem(x, x, self.kernel, 0.0)
-        offsets, detail = x - problem.centre, problem.detail
-        extent = max(offsets.max(), -offsets.min())
+        offsets, detail = np.empty(x.shape, np.float32), problem.detail
+        with np.errstate(over="ignore", under="ignore"):
+            np.subtract(x, problem.centre, out=offsets)
+        extent = float(max(offsets.max(), -offsets.min()))
         suits = (
             self.kernel.decays
             and self.kernel.formula().shape != Shape.CALLBACK
@@ -65,7 +67,7 @@ class RadialGram(Gram):
             and max(extent, self.kernel.length) < FLOAT32_RANGE
             and np.abs(problem.pooled_sample - problem.centre).max() < SINGLE_REACH * detail
         )
-        return (offsets.astype(np.float32), problem.centre) if suits else None
+        return (offsets, problem.centre) if suits else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from slicewise._core.threads import blocks, run_jobs
+from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats
 from slicewise.estimators.grams import Gram
 
@@ -51,8 +51,15 @@ class Nystrom:
     def _whitener(self) -> Floats:
         return self._solve(np.eye(len(self.factor))).T
 
-    def features(self, x: Floats) -> Floats:
-        return self._solve(self.gram.matrix(x, self.landmarks) + self.constant).T
+    def missed(self, x: Floats) -> Floats:
+        """Return what the features miss of each point's k(x, x)."""
+
+        def work(rows: slice) -> Floats:
+            features = self._solve(self.gram.matrix(x[rows], self.landmarks) + self.constant)
+            diagonal = self.gram.matrix(x[rows], x[rows]).diagonal() + self.constant
+            return np.asarray(np.maximum(diagonal - (features**2).sum(axis=0), 0))
+
+        return np.concatenate(map_jobs(work, blocks(len(x), 256)))
 
     def project(self, x: Floats, weights: Floats) -> Floats:
         """Return Fᵀ weights."""

@@ -1,6 +1,7 @@
 """The kernel matrix of a training set as ever closer operators, and exact probes to judge them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._core.threads import blocks
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.grams import Gram, RadialGram
 from slicewise.kernels.formula import DISTANCE
@@ -21,6 +23,7 @@ from slicewise.sums.search import Search, Side
 from slicewise.sums.solving import apply_plan, column_units
 
 GUIDE_PROBES = 192
+ROWS_PER_READ = 2**16
 # The first landmarks: cell means, and then points that are far from all of those.
 CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, 32
 MOST_LANDMARKS = 128 * LEAF
@@ -84,13 +87,24 @@ class Operator:
     def points(self) -> Floats:
         return self.x if self.plan is None else self.plan.problem.x
 
-    def __call__(self, weights: Floats) -> Floats:
-        if self.plan is None:
-            return self.gram.sums(self.x, self.x, weights)
-        unit = unit_of(weights)
-        sums = apply_plan(self.plan, np.ascontiguousarray(weights / unit, self.points.dtype))
-        sums *= unit
-        return sums
+    def _parts(self, weights: Floats) -> Iterator[tuple[slice, Floats]]:
+        plan, count = self.plan, len(weights)
+        if plan is None:
+            yield slice(None), self.gram.sums(self.x, self.x, weights)
+        elif count <= ROWS_PER_READ or not isinstance(plan.approximation, Landmarks):
+            yield slice(None), apply_plan(plan, weights)
+        else:
+            field = plan.approximation.field(plan.summarize(weights))
+            for part in blocks(count, ROWS_PER_READ):
+                yield part, plan.read(field, weights, np.arange(part.start, part.stop))
+
+    def __call__(self, weights: Floats, out: Floats | None = None) -> Floats:
+        """Return the product, in `out` if given. It needs little memory beside that."""
+        out, unit = np.empty(weights.shape) if out is None else out, unit_of(weights)
+        scaled = np.divide(weights, unit, out=np.empty(weights.shape, self.points.dtype))
+        for part, sums in self._parts(scaled):
+            np.multiply(sums, unit, out=out[part])
+        return out
 
 
 class Operators:
@@ -164,7 +178,8 @@ class Operators:
         rows, chances = self._remote_first[ranks], chances[ranks]
         x = of.points if of and of.plan and of.plan.approximation else self.x
         unit = unit_of(weights)
-        sums = self.gram.sums(x, x[rows], weights / unit) * unit
+        scaled = np.divide(weights, unit, out=np.empty(weights.shape, x.dtype))
+        sums = self.gram.sums(x, x[rows], scaled) * unit
         return Probes(rows, chances, sums, own[ranks] / chances)
 
     def _excess(self, plan: Plan, weights: Floats, guide: Probes, allowed: Floats) -> float:

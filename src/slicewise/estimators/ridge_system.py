@@ -20,7 +20,6 @@ from slicewise.estimators.operators import Operator, Operators, unit_of
 from slicewise.sums import costs
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import LARGEST_DIMENSION
-from slicewise.sums.geometry import spread_rows
 from slicewise.sums.problem import Problem
 from slicewise.sums.solving import planning
 
@@ -28,6 +27,8 @@ from slicewise.sums.solving import planning
 SMALL_SYSTEM, LARGEST_FACTORISATION = 1500, 20_000
 MOST_STEPS = 5000
 MOST_LANDMARKS = 4096
+# Values are uneven if their mean square is this many times their squared mean.
+UNEVEN = 8.0
 CHECK_PROBES = 384
 # The shares of the goal that the operator, the solver and the two together may use.
 OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.45, 0.6, 0.85
@@ -176,19 +177,28 @@ class RidgeSystem:
 
     def _landmarks(self, operators: Operators) -> tuple[Nystrom, float]:
         """Add landmarks while they promise to save time. Return the diagonal that they miss."""
-        sample, total = self.x[spread_rows(len(self.x), 128)], float(self.weights.sum())
-        diagonal, candidates = self.gram.matrix(sample, sample).diagonal(), operators.seeds
-        count, most = len(candidates), min(MOST_LANDMARKS, len(self.x) // 4)
+        rng, size, count = operators.rng, len(self.x), 0
+        candidates, most = operators.seeds, min(MOST_LANDMARKS, size // 4)
         while True:
-            nystrom = Nystrom.of(self.gram, candidates, least=0.1 * self.alpha / total)
-            rest = diagonal - (nystrom.features(sample) ** 2).sum(axis=1)
-            missed = total * max(float(rest.mean()), 0.0)
-            choices = [int(count * growth) for growth in (1.5, 2.2, 3) if count * growth <= most]
-            guesses = {m: self._total_cost(m, missed * count / m) for m in (count, *choices)}
-            best = min(guesses, key=guesses.__getitem__)
-            if best == count or len(nystrom.landmarks) < len(candidates) / 2:
+            nystrom = Nystrom.of(self.gram, candidates, least=0.1 * self.alpha / self.weights.sum())
+            rows = rng.choice(size, int(np.clip(size // 64, 256, 2**15)), replace=False)
+            rests = self.weights[rows] * nystrom.missed(self.x[rows])
+            missed, before, count = size * float(rests.mean()), count, len(nystrom.landmarks)
+            if missed <= self.alpha or count < 1.05 * before:
                 return nystrom, missed
-            count, candidates = best, operators.more_landmarks(candidates, best)
+            # In few dimensions, what is missed lies in the tails, and a few landmarks there help.
+            shares = rests / rests.sum()
+            uneven = len(rows) * (shares @ shares) > UNEVEN
+            choices = [int(count * growth) for growth in (1, 1.5, 2.2, 3) if count * growth <= most]
+            falls = {m: (count / m) ** (4 if uneven else 1) for m in choices or [count]}
+            guesses = {m: self._total_cost(m, missed * fall) for m, fall in falls.items()}
+            if (best := min(guesses, key=guesses.__getitem__)) == count:
+                return nystrom, missed
+            if uneven:
+                new = rng.choice(rows, min(best - count, np.count_nonzero(shares)), False, shares)
+                candidates = np.concatenate([nystrom.landmarks, self.x[new]])
+            else:
+                candidates = operators.more_landmarks(nystrom.landmarks, best)
 
     def _preconditioner(self, nystrom: Nystrom, missed: float) -> Callable[..., Floats]:
         """Return the inverse of D F Fᵀ D + shift, by Woodbury's identity."""
