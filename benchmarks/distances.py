@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import slicewise as sw
 from benchmarks import datasets, sum_peers
-from benchmarks.timing import Table, alternated, duration, run_parts, timed
+from benchmarks.timing import Table, alternated, duration, run_parts, seeded, timed
 
 SCALE = 5.6  # The median distance of normal points in 16 dimensions.
 KERNELS = {"energy": sw.Energy(), "gaussian": sw.Gaussian(SCALE)}
@@ -24,9 +24,8 @@ def torch_mmd(x: np.ndarray, y: np.ndarray, kernel: sw.Kernel) -> Callable[[], f
 
 def over_seeds(call: Callable[..., float], truth: float, seeds: int = 12) -> tuple[float, float]:
     """Return the mean time and the largest relative error."""
-    call(rng=0)
-    runs = np.array([timed(partial(call, rng=s), seconds=1e-9, warm=False) for s in range(seeds)])
-    return runs[:, 0].mean(), np.abs(runs[:, 1] / truth - 1).max()
+    time, values = seeded(lambda seed: call(rng=seed), seeds)
+    return time, np.abs(np.divide(values, truth) - 1).max()
 
 
 def large() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 import slicewise as sw
 from benchmarks import datasets, sum_peers
-from benchmarks.timing import Table, alternated, duration, relative_error, run_parts, timed
+from benchmarks.timing import Table, alternated, duration, relative_error, run_parts, seeded, timed
 
 FIGURE = datasets.ROOT / "output" / "error_against_time.png"
 SEEDS = 7
@@ -23,9 +23,8 @@ def with_median_scale(kernel: sw.Kernel, x: np.ndarray) -> sw.Kernel:
 
 def over_seeds(call, truth: np.ndarray, seeds: int = SEEDS) -> tuple[float, float]:
     """Return the mean time and the mean error of `call(seed)`."""
-    runs = [timed(partial(call, seed), seconds=1e-9, warm=seed == 0) for seed in range(seeds)]
-    errors = [relative_error(sums, truth) for _, sums in runs]
-    return float(np.mean([time for time, _ in runs])), float(np.mean(errors))
+    time, runs = seeded(call, seeds)
+    return time, float(np.mean([relative_error(sums, truth) for sums in runs]))
 
 
 def auto_sum(x: np.ndarray, kernel: sw.Kernel, tol: float, seed: int) -> np.ndarray:

@@ -24,6 +24,15 @@ def timed(call: Callable[[], Any], *, seconds: float = 1.0, warm: bool = True) -
     return float(np.median(times)), result
 
 
+def seeded(call: Callable[[int], Any], seeds: int) -> tuple[float, list[Any]]:
+    """Return the mean time of `call(seed)`, warm, and its results."""
+    time.sleep(SETTLE_SECONDS)
+    call(seeds)
+    start = time.perf_counter()
+    results = [call(seed) for seed in range(seeds)]
+    return (time.perf_counter() - start) / seeds, results
+
+
 def alternated(*calls: Callable[[], Any], seconds: float = 0.1) -> list[float]:
     """Return the median times of calls that take turns, so that noise hits them alike."""
     times: list[list[float]] = [[] for _ in calls]

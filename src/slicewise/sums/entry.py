@@ -2,6 +2,8 @@
 
 from typing import TypeAlias
 
+import numpy as np
+
 from slicewise._core.errors import check_number
 from slicewise._core.types import Floats, Seed
 from slicewise.kernels import Kernel, NonRadialKernel, Radial, as_kernel
@@ -45,6 +47,9 @@ def fixed_kernel(
         counted = x[weights.reshape(len(x), -1).any(axis=1)]
     if isinstance(kernel, NonRadialKernel):
         return kernel.drawn(counted, as_generator(rng))
+    if uses_points and Problem(x, y, kernel, 0).tiny:
+        # Its sums will be in float64, and a first call need not compile for both types.
+        counted, y = (points.astype(np.float64, copy=False) for points in (counted, y))
     return with_default_scale(kernel, [counted], [counted, y])
 
 

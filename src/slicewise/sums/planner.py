@@ -17,6 +17,7 @@ from slicewise.sums.approximation import Summary
 from slicewise.sums.exact import cost_within, ordering_cost
 from slicewise.sums.geometry import Core
 from slicewise.sums.landmarks import NEAR_FIELD, Landmarks, SlicesWithLandmarks
+from slicewise.sums.line_forms import has_kink
 from slicewise.sums.memory import Sizes
 from slicewise.sums.plan import Plan
 from slicewise.sums.search import Outcome, Search
@@ -94,8 +95,10 @@ class LandmarkLadder:
         return search.attempt(search.plan(self.landmarks), self.summaries, spent, reading)
 
     def climb(self, start: int | None) -> Outcome | None:
-        smooth = self.problem.kernel.smooth
-        first = (2.0 if smooth else 3.0) * (1e-3 / self.problem.tol) ** 0.35
+        kernel, smooth = self.problem.kernel, self.problem.kernel.smooth
+        # A kink weighs most where the kernel decays, since the sums are then small beside it.
+        sharp = not smooth and kernel.decays and has_kink(kernel, self.problem.detail)
+        first = (2.0 if smooth else 4.0 if sharp else 3.0) * (1e-3 / self.problem.tol) ** 0.35
         count = LEAF * (math.ceil(start / LEAF) if start else int(np.clip(round(first), 1, 8)))
         while count > LEAF and not self._affords(count):
             count -= LEAF
