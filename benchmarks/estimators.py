@@ -124,7 +124,6 @@ def growth() -> None:
     for model, count, dim in [
         ("KernelPCA(10, kernel='rbf', gamma=0.25)", 500_000, 30),
         ("KernelRidge(kernel='rbf', gamma=5)", 300_000, 2),
-        ("KernelRidge(kernel='rbf', gamma=0.1)", 500_000, 5),
     ]:
         source = LARGE.format(model=model, count=count, dim=dim)
         time, peak = map(float, subprocess.check_output([sys.executable, "-c", source]).split())
