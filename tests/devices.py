@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pytest
 import torch
 
 from slicewise._core.device_arrays import DeviceArray
@@ -12,3 +13,12 @@ DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 
 def on_test_device(array):
     return DeviceArray(torch.tensor(np.array(array), device=DEVICE))
+
+
+@pytest.fixture(autouse=True)
+def one_torch_thread():
+    """On busy cores torch's threads wait for each other, which makes small operations very slow."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from slicewise._core.devices import SWITCH
-from tests.devices import on_test_device
+from tests.devices import on_test_device, one_torch_thread  # noqa: F401
 
 
 @pytest.fixture(params=["numba", "torch"], scope="module")

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from slicewise._core.devices import SWITCH
+from tests.devices import one_torch_thread  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

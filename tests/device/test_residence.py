@@ -1,6 +1,6 @@
 """On a strict stand-in for a GPU, nothing as large as the points crosses to or from the host."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -54,7 +54,7 @@ def samples(count, others):
 def test_the_stand_in_is_strict():
     with StandIn() as device:
         host = torch.ones(3, 2)
-        remote, failures = host.to(STAND_IN), []
+        remote = host.to(STAND_IN)
         for wrong, message in [
             (lambda: remote + host, "mixes"),
             (lambda: remote[torch.tensor([0])], "mixes"),
@@ -64,12 +64,8 @@ def test_the_stand_in_is_strict():
         ]:
             with pytest.raises((AssertionError, TypeError, RuntimeError), match=message):
                 wrong()
-        thread = threading.Thread(
-            target=lambda: failures.append(pytest.raises(AssertionError, remote.neg))
-        )
-        thread.start()
-        thread.join()
-        assert failures
+        with ThreadPoolExecutor() as pool, pytest.raises(AssertionError, match="another thread"):
+            pool.submit(remote.neg).result()
         assert (2 * remote).cpu().tolist() == [[2, 2]] * 3
     assert device.crossings == [(3, 2), (3, 2)]
 

@@ -1,4 +1,4 @@
-"""The public functions on the device path: against brute force, and against NumPy under one seed."""
+"""The public functions on the device path, against brute force and NumPy under one seed."""
 
 from functools import partial
 

@@ -88,7 +88,7 @@ class Backward:
     slopes_at_targets: Slopes
 
     def _pairs_are_cheaper(self, columns: int) -> bool:
-        (sources, dim), targets = self.x.shape, len(self.y)
+        sources, targets, dim = len(self.x), len(self.y), self.x.shape[1]
         shape = self.kernel.formula().shape if isinstance(self.kernel, Kernel) else None
         if shape is None or not isinstance(self.method, Auto | Exact):
             return False

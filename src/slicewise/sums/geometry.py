@@ -48,7 +48,8 @@ def _positive_median(distances: Floats) -> float:
 
 def ranking_line(dim: int) -> Floats:
     """Return a direction that favours no axis."""
-    return np.cos(np.arange(dim) ** 2 + 1.0)
+    line: Floats = np.cos(np.arange(dim) ** 2 + 1.0)
+    return line
 
 
 def even_ranks(rows: int, count: int) -> Indices:

@@ -30,7 +30,7 @@ def _hot_spots(
     points = to_host(problem.x[rows])
     crowd = pair_sums(Gaussian(blur / 3).formula(), points, points, np.ones((draws, 1)))[:, 0]
     peaks = sharpness * np.maximum((crowd - 1) * total / draws, weights[rows])
-    spots, heights = [], []
+    spots, heights = list[int](), list[float]()
     while len(spots) < MOST_HOT_SPOTS and peaks[best := peaks.argmax()] > harmless / 3:
         spots.append(rows[best])
         heights.append(peaks[best])

@@ -108,7 +108,7 @@ class Search:
         return costs.STEP + missing * self.exact.rows_cost(GUIDE_PROBES, self.read_columns)
 
     def _check_cost(self) -> float:
-        per_target = costs.CHECK_PER_TARGET * len(self.problem.y) * self.columns
+        per_target: float = costs.CHECK_PER_TARGET * len(self.problem.y) * self.columns
         return costs.CHECK + per_target + self.exact.rows_cost(CHECK_PROBES, self.read_columns)
 
     def affords(self, cost: float) -> bool:
