@@ -68,7 +68,7 @@ def slicing() -> None:
 
 
 def time_at_error(curve: list[tuple[float, float]], error: float) -> tuple[str, float]:
-    """Interpolate a peer's (time, error) points. If it never got there, its last time is a bound."""
+    """Interpolate a peer's (time, error) points. If none gets there, its last time is a bound."""
     times, errors = np.log(curve).T
     if errors.min() > np.log(error):
         return "over ", curve[-1][0]

@@ -12,3 +12,8 @@ settings.load_profile("repeatable")
 
 # These need Triton, and `make test-triton` names them.
 collect_ignore = ["triton"]
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Workers must agree on the names of tests, and gzipped bytes hold the time.
+    return argname if isinstance(val, bytes) else None

@@ -1,6 +1,5 @@
 """Each row of docs/conventions.md, against the library that it names."""
 
-import dcor
 import numpy as np
 import ot
 import pytest
@@ -45,6 +44,8 @@ def test_geomloss(name, kernel):
 
 
 def test_dcor():
+    import dcor  # It compiles for a long time, which every worker would do if it stood above.
+
     assert sw.energy_distance(x, y) == same(dcor.energy_distance(x, y))
     theirs = dcor.energy_distance(x, y, estimation_stat="u_statistic")
     assert sw.energy_distance(x, y, unbiased=True) == same(theirs)

@@ -71,7 +71,7 @@ def test_two_normal_laws_have_their_known_distance():
 
 
 @pytest.mark.parametrize("unbiased", [False, True])
-@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: type(kernel).__name__)
 def test_small_samples_match_the_matrices(kernel, unbiased):
     rng = np.random.default_rng(0)
     x, y, a, b = normal(40, 5), normal(25, 5, 1) + 0.3, rng.integers(0, 9, 40), rng.random(25)

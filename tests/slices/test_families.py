@@ -13,7 +13,9 @@ from tests.divergences.on_slices import FAMILIES, X, Y, slice_values
 
 
 @pytest.mark.parametrize(
-    "family", [*FAMILIES.values(), sw.Polynomial(6, 1), sw.Polynomial(6, 5)], ids=repr
+    "family",
+    [*FAMILIES.values(), sw.Polynomial(6, 1), sw.Polynomial(6, 5)],
+    ids=lambda family: type(family).__name__,
 )
 def test_values_and_both_derivatives(family):
     rng = np.random.default_rng(0)
