@@ -195,7 +195,8 @@ class RidgeSystem:
             if (best := min(guesses, key=guesses.__getitem__)) == count:
                 return nystrom, missed
             if uneven:
-                new = rng.choice(rows, min(best - count, np.count_nonzero(shares)), False, shares)
+                added = min(best - count, int(np.count_nonzero(shares)))
+                new = rng.choice(rows, added, replace=False, p=shares)
                 candidates = np.concatenate([nystrom.landmarks, self.x[new]])
             else:
                 candidates = operators.more_landmarks(nystrom.landmarks, best)
