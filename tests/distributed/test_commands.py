@@ -149,7 +149,9 @@ def test_a_bad_file_is_named(run, tmp_path, command):
         command, 2
     )
     table(Y[:3], q=["1", "two", "3"]).to_parquet(last)
-    assert f"{last}, row 2, column 'q': 'two' is not a" in run(command, 2) or command[0] == "c"
+    message = run(command, 2)
+    assert str(last) in message
+    assert ("but text in" if "compare" in command else "row 2, column 'q': 'two' is not") in message
     whole = last.read_bytes()
     last.write_bytes(whole[:4] + bytes(60) + whole[64:])
     assert f"{last} cannot be read as a table" in run(command, 2)

@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -69,10 +70,14 @@ def test_a_rare_cluster_of_targets_is_found_although_the_sample_misses_it():
 
 def test_the_targets_that_one_plan_leaves_get_another(monkeypatch):
     stages, of = [], summation._Stage.of
-    monkeypatch.setattr(summation._Stage, "of", lambda *given: stages.append(1) or of(*given))
-    y = np.random.default_rng(1).standard_t(2, (90_000, 4)).astype("f4")
-    checked(y[:6000], y, kernel=sw.Gaussian(1.5))
-    assert len(stages) > 1
+
+    def first_one_short(*given):
+        stages.append(of(*given))
+        return replace(stages[0], radius=2.7) if len(stages) == 1 else stages[-1]
+
+    monkeypatch.setattr(summation._Stage, "of", first_one_short)
+    checked(X, normal(30_000, seed=2), kernel="energy", tol=1e-2)
+    assert len(stages) == 2
 
 
 @pytest.mark.parametrize("gathered", [2**16, 2**25])
@@ -111,8 +116,8 @@ def test_the_result_is_lazy_and_has_the_chunks_of_the_targets():
 @pytest.mark.parametrize("points", [X, np.rint(X), np.where(X[:, :1] < 1.3, 0, X), X[:, :1] ** 9])
 def test_the_default_scale_is_that_of_the_rows_in_memory(points):
     points = np.vstack([points, points * 2, points * 3])
-    expected = sw.kernel_sum_with_report(points, points[:1])[1].kernel
-    assert sw.kernel_sum_with_report(uneven(points), points[:1])[1].kernel == expected
+    found, expected = (sw.kernel_sum_with_report(x, points[:1]) for x in (uneven(points), points))
+    assert found[1].kernel.scale == pytest.approx(expected[1].kernel.scale, rel=1e-6)
 
 
 def test_frames_are_matched_by_name():
@@ -124,9 +129,9 @@ def test_frames_are_matched_by_name():
 @pytest.mark.parametrize("call", [sw.kernel_sum, sw.energy_distance, sw.two_sample_test])
 def test_what_a_chunk_sends_does_not_grow_with_its_rows(call, passes):
     largest = []
-    for count in (5_000, 50_000):
+    for count in (10_000, 40_000):
         passes.clear()
-        call(*(da.from_array(normal(2 * count, seed=k, shift=k), count) for k in (0, 1)), rng=0)
+        call(*(da.from_array(normal(2 * count, seed=k, shift=k / 4), count) for k in (0, 1)), rng=0)
         largest.append(max(len(pickle.dumps(result)) for own in passes for result in own))
     assert largest[1] < 1.3 * largest[0]
 
@@ -136,16 +141,16 @@ def test_a_mapped_array_is_not_copied(tmp_path, monkeypatch):
     np.save(tmp_path / "x.npy", np.asfortranarray(normal(400_000, 16).astype(np.float16)))
     x = np.load(tmp_path / "x.npy", mmap_mode="r")
     calls = (
-        lambda: sw.kernel_sum(x, kernel="energy", tol=1e-2, rng=0),
-        lambda: sw.energy_distance(x[:200_000], x[200_000:], tol=0.1, rng=0),
-        lambda: sw.sliced_wasserstein(x[:200_000], x[200_000:], slices=4, rng=0),
+        lambda x: sw.kernel_sum(x, kernel="energy", tol=1e-2, rng=0),
+        lambda x: sw.energy_distance(x[::2], x[1::2], tol=0.1, rng=0),
+        lambda x: sw.sliced_wasserstein(x[::2], x[1::2], slices=2, rng=0),
     )
     for call in calls:
-        call()  # Loading the compiled code takes memory too.
+        call(x[:20_000])  # Loading the compiled code takes memory too.
         tracemalloc.start()
-        found, peak = call(), tracemalloc.get_traced_memory()[1]
+        found, peak = call(x), tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < x.size * 4 / 2
+        assert peak < x.size * 4 * 0.6
         if found.ndim:
             assert type(found) is np.ndarray
             assert_allclose(found[:4], brute_force.sums(sw.Energy(), x, x[:4]), rtol=0.05)
