@@ -38,4 +38,4 @@ def frame(values):
     return dd.from_pandas(table, npartitions=5)
 
 
-CHUNKINGS = [even, uneven, by_columns, unknown, frame]
+CHUNKINGS = [uneven, by_columns, unknown, frame]

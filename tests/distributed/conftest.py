@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import dask
 import pytest
 from distributed import Client, LocalCluster
@@ -20,7 +22,7 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        closing(Client(cluster, set_as_default=False)) as client,
     ):
         yield client
 

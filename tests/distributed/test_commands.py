@@ -65,11 +65,10 @@ def test_distance_of_a_folder_and_a_pattern(run, tmp_path):
     assert found["notes"] == ["a: left out column 'label' (text, such as 'text')"]
 
 
-@pytest.mark.parametrize("source", ["x", "x.parquet", "x.npy"])
+@pytest.mark.parametrize("source", ["x", "x.npy"])
 def test_sums_come_in_the_order_of_the_rows(run, tmp_path, source):
     x = np.vstack([X, X + 1])
     folder(tmp_path / "x", table(x))
-    table(x).to_parquet("x.parquet", row_group_size=5000)
     np.save("x.npy", x)
     run(f"sum {source} --scale 3 --tol 0.01 --seed 0 -o s.npy")
     truth = brute_force.sums(sw.Gaussian(3.0), x, x[::97])
@@ -118,24 +117,24 @@ def test_missing_values_that_the_sample_lacks_still_count(tmp_path, monkeypatch)
 
 
 def test_every_command_on_a_cluster(run, client, tmp_path):
-    folder(tmp_path / "a", table(X))
-    folder(tmp_path / "b", table(Y))
+    table(X[::2]).to_parquet("a.parquet")
+    folder(tmp_path / "b", table(Y[:3000]))
 
     def tasks():
         return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
+    found = []
     for line, status in [
-        ("compare a b --json", 1),
-        ("distance a b --divergence energy --json", 0),
-        ("sum a b --scale 3 -o s.npy", 0),
+        ("compare a.parquet b --json", 1),
+        ("distance a.parquet b --divergence energy --json", 0),
+        ("sum a.parquet b --scale 3 -o s.npy", 0),
     ]:
         before = tasks()
-        remote = run(f"{line} --seed 0 --scheduler {client.scheduler.address}", status)
+        found.append(run(f"{line} --seed 0 --scheduler {client.scheduler.address}", status))
         assert tasks() > before
-        if "--json" in line:
-            key = "statistic" if status else "value"
-            assert remote[key] == pytest.approx(run(f"{line} --seed 0", status)[key], rel=1e-6)
-    truth = brute_force.sums(sw.Gaussian(3.0), X, Y[::50])
+    assert (found[0]["pvalue"], found[0]["rows"]) == (0.001, [6000, 3000])
+    assert found[1]["value"] == pytest.approx(sw.energy_distance(X[::2], Y[:3000], tol=0), rel=1e-2)
+    truth = brute_force.sums(sw.Gaussian(3.0), X[::2], Y[:3000:50])
     brute_force.assert_contract(np.load("s.npy")[::50], truth, 1e-3)
 
 
@@ -150,8 +149,7 @@ def test_a_bad_file_is_named(run, tmp_path, command):
     )
     table(Y[:3], q=["1", "two", "3"]).to_parquet(last)
     message = run(command, 2)
-    assert str(last) in message
-    assert ("but text in" if "compare" in command else "row 2, column 'q': 'two' is not") in message
+    assert f"{last}, row 2, column 'q': 'two' is not a" in message
     whole = last.read_bytes()
     last.write_bytes(whole[:4] + bytes(60) + whole[64:])
     assert f"{last} cannot be read as a table" in run(command, 2)

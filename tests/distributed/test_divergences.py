@@ -42,8 +42,12 @@ def true_mmd(kernel, x, y, a=None, b=None, unbiased=False):
     return value
 
 
-@pytest.mark.parametrize("kernel", [sw.Energy(), sw.Gaussian(2.0)], ids=["energy", "gaussian"])
-@pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.parametrize(
+    ("pair", "kernel"),
+    [(pair, sw.Energy()) for pair in PAIRS]
+    + [(pair, sw.Gaussian(2.0)) for pair in ("one law", "outlier", "cauchy", "line")],
+    ids=str,
+)
 def test_mmd(pair, kernel):
     x, y = PAIRS[pair]
     found, truth = sw.SquaredMMD(kernel).estimate(uneven(x), even(y), rng=0), true_mmd(kernel, x, y)

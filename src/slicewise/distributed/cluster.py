@@ -1,7 +1,7 @@
 """Connects a command to a running Dask scheduler."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from slicewise._core.errors import InputError
 from slicewise._core.extras import require
@@ -11,8 +11,9 @@ from slicewise._core.extras import require
 def connected(address: str) -> Iterator[None]:
     """Run all Dask work of the block on the cluster whose scheduler has this address."""
     try:
-        client = require("dask.distributed", "dask").Client(address)
+        # A default client that failed to connect would stay the default, and hang later work.
+        client = require("dask.distributed", "dask").Client(address, set_as_default=False)
     except (ImportError, OSError, ValueError) as cause:
         raise InputError(f"--scheduler {address}: {cause}") from None
-    with client:
+    with closing(client), require("dask", "dask").config.set(scheduler=client):
         yield
