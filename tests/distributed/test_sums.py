@@ -1,6 +1,7 @@
 import pickle
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -126,7 +127,10 @@ def test_frames_are_matched_by_name():
     assert_array_equal(found.compute(), sw.kernel_sum(frame(X), y, rng=0).compute())
 
 
-@pytest.mark.parametrize("call", [sw.kernel_sum, sw.energy_distance, sw.two_sample_test])
+@pytest.mark.parametrize(
+    "call",
+    [partial(sw.kernel_sum, kernel=sw.Gaussian(3.0)), sw.energy_distance, sw.two_sample_test],
+)
 def test_what_a_chunk_sends_does_not_grow_with_its_rows(call, passes):
     largest = []
     for count in (10_000, 40_000):

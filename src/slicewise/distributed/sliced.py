@@ -33,6 +33,8 @@ from slicewise.slices.families import Linear
 # There are four times as many cells while halving them changes the distances by more than this.
 FIRST_CELLS, MOST_CELLS, LARGEST_CHANGE = 2**10, 2**14, 2e-3
 CELLS_A_PASS = 2**19
+# The gap between two samples of one law wiggles within the cells, which halving need not show.
+LOST_WITHIN_CELLS = 0.25
 ROWS_AT_ONCE, NUMBERS_AT_ONCE, LINES_AT_ONCE = 2**17, 2**22, 16
 # The search for the best slice ends on all rows, where each step takes two passes.
 FINAL_CLIMBS, FINAL_STEPS = 2, 8
@@ -103,7 +105,7 @@ class ChunkedPair(SlicedPair):
 
     @property
     def precision(self) -> float:
-        return max(super().precision, self._change)
+        return max(super().precision, self._change, LOST_WITHIN_CELLS / self._cells)
 
     def _counted(self, parameters: Floats) -> list[Histograms]:
         def edges_on(job: slice) -> list[Floats]:
