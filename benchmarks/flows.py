@@ -138,7 +138,7 @@ def stein() -> None:
         def score(points: np.ndarray, precision: np.ndarray = precision) -> np.ndarray:
             return np.einsum("nd,de->ne", 1 - points, precision)
 
-        sw.svgd(x, score, steps=1)
+        sw.svgd(x, score, steps=1, scheme=sw.Euler(1e-3))
         seconds, end = once(partial(sw.svgd, x, score, steps=120, rng=0))
         scale = float(np.median(cdist(x[:200], x[-200:])))
         dense, _ = timed(partial(flow_peers.dense_stein_step, x, score(x), scale), warm=False)

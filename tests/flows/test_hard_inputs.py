@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from scipy.stats import spearmanr
 
 import slicewise as sw
 from tests.flows.judge import ENERGY, blobs, share_left, w2
@@ -64,6 +65,15 @@ def test_columns_in_any_units_and_constant_ones():
     np.testing.assert_allclose(found.std(axis=0), y.std(axis=0), rtol=0.02, atol=1e-12)
     np.testing.assert_allclose(np.corrcoef(found[:, :3].T), np.corrcoef(shape.T), atol=0.02)
     np.testing.assert_allclose(found[:, 3], 7)
+
+
+@pytest.mark.parametrize("tails", [np.exp, np.sinh])
+def test_heavy_tails_keep_their_dependence(tails):
+    rng = np.random.default_rng(0)
+    y = tails(2 * rng.normal(size=(600, 4)) @ rng.normal(size=(4, 4)))
+    found = sw.flow(rng.normal(size=(200, 4)), y, rng=0).particles
+    np.testing.assert_allclose(spearmanr(found).statistic, spearmanr(y).statistic, atol=0.03)
+    np.testing.assert_allclose(found.mean(axis=0), y.mean(axis=0), rtol=1e-6)
 
 
 @both
@@ -161,6 +171,10 @@ def test_one_seed_gives_one_flow_on_any_threads(divergence, monkeypatch):
         ({"x": X[:1], "divergence": sw.SquaredMMD(unbiased=True)}, "x has only one row"),
         ({"divergence": "energy"}, "divergence must be an object such as"),
         ({"divergence": sw.Sliced(lambda *line: 1.0)}, "has no gradient"),
+        *(
+            ({"divergence": sw.SquaredMMD(kernel)}, "falls without end")
+            for kernel in ("multiquadric", "thin_plate", "logarithmic", sw.Riesz(-1 / 2))
+        ),
         ({"scheme": sw.Euler}, "scheme must be"),
         ({"steps": -1}, "steps must be"),
         ({"steps": 10**10}, "steps is .* over the limit"),

@@ -103,7 +103,7 @@ class TestPlots:
         )
 
     def test_svgd_has_no_target(self):
-        assert len(sw.plot_flow(sw.svgd(X, lambda z: -z, steps=2)).axes[0].collections) == 1
+        assert len(sw.plot_flow(sw.svgd(X[:9], lambda z: -z, steps=2)).axes[0].collections) == 1
 
     def test_losses_with_names_that_stay_text(self):
         found = sw.flow(X, Y, steps=5, rng=0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import slicewise as sw
 from slicewise.flows.stein import SteinSums
@@ -42,6 +42,56 @@ def test_a_correlated_gaussian(start, units, offset):
     found = (sw.svgd(start, score, rng=0).particles - offset) / units
     np.testing.assert_allclose(found.mean(axis=0), MEAN, atol=0.02)
     np.testing.assert_allclose(np.cov(found.T), COVARIANCE, rtol=0.04)
+
+
+def test_a_gaussian_that_is_narrow_across_the_axes():
+    rng = np.random.default_rng(0)
+    root = np.linalg.qr(rng.normal(size=(5, 5))).Q * np.geomspace(1e-3, 1, 5)
+    found = sw.svgd(rng.normal(size=(150, 5)), normal_score(3, root @ root.T), rng=0).particles
+    white = np.linalg.solve(root, (found - 3).T)
+    np.testing.assert_allclose(white.mean(axis=1), 0, atol=0.02)
+    np.testing.assert_allclose(np.cov(white), np.eye(5), atol=0.1)
+
+
+@pytest.mark.parametrize("count", [150, 4000])
+@pytest.mark.parametrize(
+    ("score", "deviation"),
+    [(lambda z: -6 * z / (5 + z * z), np.sqrt(5 / 3)), (lambda z: -np.sign(z), np.sqrt(2))],
+    ids=["Student", "Laplace"],
+)
+def test_no_straggler_is_left_by_a_weak_score(score, deviation, count):
+    start = np.random.default_rng(0).normal(size=count)
+    found = sw.svgd(start, lambda x: score(x - 100), rng=0).particles
+    assert (found.mean(), found.std()) == pytest.approx((100, deviation), abs=0.15)
+
+
+def test_a_logistic_regression_on_columns_in_their_own_units():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([np.ones(200), rng.normal(50, 10, 200), rng.normal(5e4, 1e4, 200)])
+    mode = np.array([-5, 0.05, 5e-5])
+    labels = rng.random(200) < expit(rows @ mode)
+    for _ in range(20):
+        chances = expit(rows @ mode)
+        covariance = np.linalg.inv(rows.T * (chances * (1 - chances)) @ rows)
+        mode += covariance @ rows.T @ (labels - chances)
+    start, widths = rng.normal(size=(100, 3)), np.sqrt(covariance.diagonal())
+    found = sw.svgd(start, lambda w: (labels - expit(w @ rows.T)) @ rows, rng=0).particles
+    np.testing.assert_allclose((found.mean(axis=0) - mode) / widths, 0, atol=0.2)
+    np.testing.assert_allclose(found.std(axis=0), widths, rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("start", "score"),
+    [
+        (START, lambda x: x),
+        (np.exp(START), lambda x: np.where(x > 0, -1.0, np.nan)),
+        (np.random.default_rng(0).normal(size=(50, 200)), lambda x: -x),
+    ],
+    ids=["wrong sign", "mass at an edge", "too few particles"],
+)
+def test_particles_that_do_not_follow_the_density_are_reported(start, score):
+    with pytest.warns(RuntimeWarning, match="do not follow the density"):
+        sw.svgd(start, score, steps=60, rng=0)
 
 
 def test_both_modes_of_a_mixture():

@@ -25,7 +25,7 @@ from slicewise.flows.sliced_drift import SlicedDrift
 from slicewise.flows.stepping import EulerStepper, MomentumStepper, Stepper
 from slicewise.flows.theory import FlowConstants, flow_constants
 from slicewise.flows.transport import Transport
-from slicewise.kernels import Kernel
+from slicewise.kernels import Kernel, Logarithmic, Multiquadric, Riesz, ThinPlate
 from slicewise.slices.rules import as_generator
 
 # The first move of `Momentum` as a share of the gap, and the last as a share of the spacing.
@@ -85,6 +85,7 @@ def flow(
             "divergence must be an object such as Sliced(), MaxSliced() or SquaredMMD('energy'), "
             f"not {divergence!r}"
         )
+    _check_least_at_target(divergence)
     given, result_type = _checked(x, target, x_weights, target_weights)
     scales, generator = Scales(given.without_weightless_rows()), as_generator(rng)
     export = partial(_exported, given, result_type, np.ndim(x) == 1)
@@ -107,6 +108,17 @@ def flow(
     )
     margins = _noise_margins(stepper, constants, distances[:-1])
     return replace(result, constants=constants, noise_margins=margins)
+
+
+def _check_least_at_target(divergence: Divergence | None) -> None:
+    kernel = divergence.kernel if isinstance(divergence, SquaredMMD) else None
+    if isinstance(kernel, Multiquadric | ThinPlate | Logarithmic) or (
+        isinstance(kernel, Riesz) and not 0 < kernel.power <= 2
+    ):
+        raise InputError(
+            f"divergence has the kernel {kernel}, whose squared MMD falls without end as the "
+            "particles leave the target; take 'energy' or a positive definite kernel"
+        )
 
 
 def _checked(

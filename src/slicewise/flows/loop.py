@@ -113,6 +113,11 @@ class Run:
             self._retreats,
         )
 
+    @property
+    def last(self) -> Floats:
+        """The latest particles, as the stepper has them."""
+        return self._latest[1]
+
     def _iterate(self, x: Floats, show: Callable[[int, float], None]) -> str:
         controls, reading = self._controls, self._stepper.read(x, 0)
         if not _finite(reading):

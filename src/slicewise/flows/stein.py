@@ -13,6 +13,7 @@ import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
 from slicewise._core.types import Floats, Indices
+from slicewise.flows.scales import some_rows
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import DISTANCE
 from slicewise.sums.entry import checked_sums
@@ -31,6 +32,8 @@ FEWEST_PARTICLES = 3000
 FIRST_LANDMARKS, MOST_LANDMARKS = 48, 768
 # As for any sum, no single velocity may be off by more than this many tolerances.
 ENTRY_TOLERANCES = 20
+# Stragglers are this many median distances from the middle, and at most this share of all.
+STRAGGLING, MOST_STRAGGLERS = 4, 0.125
 
 
 class SteinSums:
@@ -49,7 +52,7 @@ class SteinSums:
                     self._rows = self._landmarks(problem, scores)
                 self._calls += 1
                 if self._rows is not None:
-                    return _field(problem, scores, self._rows)(x)
+                    return _velocities(problem, scores, self._rows)
         masses, summing = np.full((len(x), 1), 1 / len(x)), (self.tol, self._method, self._rng)
         pull, _ = checked_sums(x, x, scores / len(x), kernel, *summing)
         return pull - checked_sums(x, x, masses, kernel, *summing, gradient=True)[0][:, 0]
@@ -85,6 +88,18 @@ def _terms(problem: Problem, scores: Floats, rows: Indices) -> tuple[Floats, Flo
     unit = _unit(scores)
     push = exact(np.ones((count, 1)), gradient=True)[:, 0]
     return exact(scores / unit) * (unit / count), push / count
+
+
+def _velocities(problem: Problem, scores: Floats, rows: Indices) -> Floats:
+    """Stragglers are summed exactly: the check cannot see their small velocities go wrong."""
+    x = problem.x
+    velocity = _field(problem, scores, rows)(x)
+    away = _lengths(x - np.median(some_rows(x, REMOTE_PROBES), axis=0).astype(x.dtype))
+    far = np.flatnonzero(away > STRAGGLING * np.median(away))
+    if far.size:
+        far = far[away[far].argsort()[-int(MOST_STRAGGLERS * len(x)) :]]
+        velocity[far] = np.subtract(*_terms(problem, scores, far))
+    return velocity
 
 
 def _field(problem: Problem, scores: Floats, rows: Indices) -> Callable[[Floats], Floats]:

@@ -35,7 +35,7 @@ def jump_to_fit(x: Floats, scores: Floats) -> Floats | None:
     """Return moves onto the normal law whose score this is, if it is one and they are long."""
     rows, slopes = some_rows(x), some_rows(scores)
     middle, units = rows.mean(axis=0), rows.std(axis=0)
-    if len(rows) < 2 * x.shape[1] + 8 or not units.all():
+    if len(rows) < 2 * x.shape[1] + 8 or not (units.all() and np.ptp(slopes, axis=0).all()):
         return None
     rows, slopes = (rows - middle) / units, slopes * units
     mean_slope = slopes.mean(axis=0)

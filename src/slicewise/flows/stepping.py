@@ -10,6 +10,7 @@ from array_api_compat import array_namespace, device
 
 from slicewise._core.types import Floats
 from slicewise.flows.drift import Drift, Reading
+from slicewise.flows.whitening import Whitening
 
 # The length of a move: one number, or one a coordinate. It gets the particles and the sharpness.
 Lengths: TypeAlias = Callable[[Floats, float], Any]
@@ -19,7 +20,8 @@ COOLING_SHARE = 0.25
 # Speeds are remembered for about 1 / (1 − this) steps.
 SPEED_MEMORY = 0.7
 # A particle under this share of the typical speed is not brought up to the full length of a move.
-SLOWEST = 0.1
+# In SVGD a straggler feels only its own score, over the number of particles, and must come back.
+SLOWEST, SLOWEST_IF_RIGID = 0.1, 1e-8
 # While a particle's velocity stays this parallel to its heading, its moves grow by this factor.
 STEADY_COSINE, GROWTH = 0.95, 1.2
 # One whose velocity turns further from its heading than this loses half of its momentum.
@@ -102,6 +104,7 @@ class MomentumStepper(Stepper):
 
     So the size of the gradient does not matter, and the length of a move comes from the data.
     With `rigid`, the particles speed up only together. A `jump` takes the place of the first move.
+    With `units`, lengths and directions are those of the coordinates that it gives.
     """
 
     def __init__(
@@ -114,9 +117,11 @@ class MomentumStepper(Stepper):
         *,
         rigid: bool = False,
         jump: Floats | None = None,
+        units: Callable[[Floats], Whitening | None] = lambda x: None,
     ) -> None:
         self._drift, self._lengths, self._momentum = drift, lengths, momentum
         self._steps, self._rng, self._rigid, self._jump = steps, rng, rigid, jump
+        self._units = units
         self._shrink = self._agreement = 1.0
         self._forget()
 
@@ -143,17 +148,23 @@ class MomentumStepper(Stepper):
         return reading
 
     def move(self, x: Floats, reading: Reading, step: int) -> Floats:
-        length = self._lengths(x, self._sharpness(step))
-        if step == 0 and self._jump is not None:
-            move = self._shrink * self._jump
-            length = self._lengths(x + move, 0.0)
-        else:
-            velocity = reading.velocity if isinstance(length, float) else reading.velocity / length
+        jump = self._shrink * self._jump if step == 0 and self._jump is not None else None
+        start = x if jump is None else x + jump
+        length, units = self._lengths(start, self._sharpness(step)), self._units(start)
+        if jump is None:
+            velocity = reading.velocity
+            if units is not None:
+                velocity = units.whitened(velocity) / length
             move = self._steered(velocity, cooling(step, self._steps))
-            move *= length
+        else:
+            move = array_namespace(x).zeros_like(x)
         if step == 0:
-            jitter = self._shrink * JITTER / math.sqrt(x.shape[1])
-            move += jitter * length * normal_like(x, self._rng)
+            move += self._shrink * JITTER / math.sqrt(x.shape[1]) * normal_like(x, self._rng)
+        move *= length
+        if units is not None:
+            move = units.restored(move)
+        if jump is not None:
+            move += jump
         self._shrink = min(1.0, GROWTH * self._shrink)
         return move
 
@@ -163,7 +174,7 @@ class MomentumStepper(Stepper):
         self._count += 1
         self._square = SPEED_MEMORY * self._square + (1 - SPEED_MEMORY) * square
         speed = xp.sqrt(self._square / (1 - SPEED_MEMORY**self._count))
-        speed += SLOWEST * float(xp.mean(speed)) or math.inf
+        speed += (SLOWEST_IF_RIGID if self._rigid else SLOWEST) * float(xp.mean(speed)) or math.inf
         if self._heading is None:
             self._heading = xp.zeros_like(velocity)
         cosines = _cosines(velocity, self._heading)

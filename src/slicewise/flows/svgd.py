@@ -1,6 +1,7 @@
 """Stein variational gradient descent: particles that move onto a density known by its score."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -17,6 +18,7 @@ from slicewise.flows.schemes import Euler, Momentum, check_scheme
 from slicewise.flows.stein import SteinSums
 from slicewise.flows.stein_start import jump_to_fit, local_widths
 from slicewise.flows.stepping import EulerStepper, MomentumStepper, Stepper, typical_length
+from slicewise.flows.whitening import Whitening
 from slicewise.kernels import Kernel, as_kernel
 from slicewise.kernels.base import ScaledKernel
 from slicewise.slices.rules import as_generator
@@ -28,7 +30,7 @@ Score: TypeAlias = Callable[[UserArray], UserArray]
 
 # The first and the last move of `Momentum`, as shares of the particles' spread.
 FIRST_MOVE, LAST_MOVE = 0.3, 0.02
-# The rows from which each step takes its spreads and its bandwidth.
+# The rows from which each step takes its bandwidth.
 SCALE_ROWS = 256
 # The bandwidth's share of the median distance in the plane, and its power 2/d in more dimensions.
 # A wide kernel drags moving particles out of their mode, and a narrow one shrinks the variance.
@@ -37,6 +39,9 @@ SHARE_WHILE_MOVING, LAST_SHARE = 0.3, 0.5
 ROUGH = 1e-3
 # A move of this many first spreads shows a score that no density has.
 WIDEST_MOVE = 1e15
+# Particles have not arrived if Stein's identities are off by this much, plus so many standard
+# errors. Fewer than so many particles cannot tell.
+MISFIT, STANDARD_ERRORS, FEWEST_TO_TELL = 0.25, 4, 10
 
 
 def svgd(
@@ -58,15 +63,16 @@ def svgd(
     """Move particles along v(z) = mean [K(x, z) score(x) + ∇ₓ K(x, z)], towards a density p.
 
     `losses` holds the root mean square of v, which is 0 once the particles rest. A step after
-    which the score is NaN or infinite is taken again at half its length.
+    which the score is NaN or infinite is taken again at half its length. There is a warning if the
+    default scheme ends with particles that clearly do not follow the density.
 
     Args:
         x: The particles, (N, d). They are left untouched.
         score: Maps all particles, in the library, type and shape of `x`, to ∇ log p at each.
         steps: The most steps.
         kernel: A positive definite kernel. Without a scale it takes one from the particles'
-            median distance at every step, and `Momentum` then measures each column in its own
-            deviation.
+            median distance at every step, and `Momentum` then measures distances by the
+            particles' covariance.
         scheme: `Momentum()`, the default, or `Euler(step)` for plain steps.
         tol: The relative error of the kernel sums.
         method: "auto", or one of `slicewise.methods`.
@@ -96,9 +102,20 @@ def svgd(
         whiten=isinstance(scheme, Momentum),
     )
     stepper = _stepper(drift, scheme, start, steps, generator)
-    spreads = drift.spreads(start)
+    spreads = drift.units(start).deviations
     limits = Limits(float(spreads.min()), WIDEST_MOVE * float(spreads.max()))
-    return Run(stepper, controls, limits, export).from_start(start)
+    run = Run(stepper, controls, limits, export)
+    result = run.from_start(start)
+    ended = result.stop in ("steps", "settled", "plateau")
+    if ended and isinstance(scheme, Momentum) and (column := drift.misfit(run.last)) is not None:
+        warnings.warn(
+            f"after {result.steps} steps the particles do not follow the density in column "
+            f"{column}: take more steps or particles, or start nearer; and check that the score is "
+            "the gradient of log p, and that p falls to 0 at any edge of its support",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return result
 
 
 def _checked_kernel(kernel: Kernel | str) -> Kernel:
@@ -148,12 +165,23 @@ class _SteinDrift(Drift):
         _magnitude("the score of x", scores)
         ranges = np.ptp(some_rows(start, SCALE_ROWS), axis=0)
         self._widths = ranges if ranges.all() else local_widths(score, start, scores)
+        self._measured = start, Whitening.of(start, self._widths)
 
-    def spreads(self, x: Floats) -> Floats:
-        """Return each column's deviation, or the density's own width where that is 0."""
-        rows = some_rows(x, SCALE_ROWS)
-        deviations = (rows - rows[0]).std(axis=0)
-        return np.where(deviations > 0, deviations, self._widths)
+    def units(self, x: Floats) -> Whitening:
+        """Return the particles' own coordinates, with the density's width where they have none."""
+        if x is not self._measured[0]:
+            self._measured = x, Whitening.of(x, self._widths)
+        return self._measured[1]
+
+    def misfit(self, x: Floats) -> int | None:
+        """Return a column that breaks E score = 0 or E (x − mean) score = −1, if one does."""
+        if len(x) < FEWEST_TO_TELL:
+            return None
+        scores, centred = self._score(x), x - x.mean(axis=0)
+        terms = np.array([scores * centred.std(axis=0), scores * centred + 1])
+        allowed = MISFIT + STANDARD_ERRORS * terms.std(axis=1) / math.sqrt(len(x))
+        excess = (np.abs(terms.mean(axis=1)) / allowed).max(axis=0)
+        return int(excess.argmax()) if excess.max() > 1 else None
 
     def jump(self, start: Floats, rng: np.random.Generator) -> Floats | None:
         """Return a first move that brings far-off particles to the density, if one is known."""
@@ -168,16 +196,16 @@ class _SteinDrift(Drift):
         scores = self._score(x)
         if not np.isfinite(scores).all():
             return Reading(math.nan, scores)
-        units = self.spreads(x) if self._whiten else 1.0
-        points = (x - x[0]) / units
+        units = self.units(x) if self._whiten else Whitening(np.ones(1))
+        points = units.whitened(x - x[0])
         kernel = with_default_scale(self._kernel, [some_rows(points, SCALE_ROWS)])
         if self._whiten:
             assert isinstance(kernel, ScaledKernel)
             share = (SHARE_WHILE_MOVING if sharpness < 1 else LAST_SHARE) ** min(1, 2 / x.shape[1])
             kernel = kernel.with_scale(share * (kernel.scale or 0.0))
             points = points.astype(np.float32) if self._sums.tol >= ROUGH else points
-        velocity = self._sums(points, scores * units, kernel)
-        return Reading(typical_length(velocity), velocity * units)
+        velocity = self._sums(points, units.gradients(scores), kernel)
+        return Reading(typical_length(velocity), units.restored(velocity))
 
 
 def _stepper(
@@ -192,15 +220,18 @@ def _stepper(
             raise InputError("scheme Euler needs a step and no noise here, such as Euler(0.1)")
         return EulerStepper(drift, scheme.step_at, scheme.noise_at, steps, rng)
     root = math.sqrt(start.shape[1])
-    first = scheme.step / drift.spreads(start).max() if scheme.step else FIRST_MOVE * root
+    widest = drift.units(start).deviations.max()
+    first = scheme.step / widest if scheme.step else FIRST_MOVE * root
     last = min(first, LAST_MOVE * root)
 
     def lengths(x: Floats, sharpness: float) -> Floats:
         # A straggler comes back by a share of its own distance.
-        away = np.abs(x - some_rows(x, SCALE_ROWS).mean(axis=0))
-        reach: Floats = np.maximum(away, drift.spreads(x), out=away)
+        away = np.abs(drift.units(x).whitened(x - some_rows(x, SCALE_ROWS).mean(axis=0)))
+        reach: Floats = np.maximum(away, 1.0, out=away)
         reach *= between(first, last, sharpness)
         return reach
 
     jump = None if scheme.step else drift.jump(start, rng)
-    return MomentumStepper(drift, lengths, scheme.momentum, steps, rng, rigid=True, jump=jump)
+    return MomentumStepper(
+        drift, lengths, scheme.momentum, steps, rng, rigid=True, jump=jump, units=drift.units
+    )

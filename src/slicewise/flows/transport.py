@@ -27,6 +27,7 @@ from slicewise.flows.drift import Reading
 from slicewise.flows.pairing import partners
 from slicewise.flows.scales import Scales
 from slicewise.flows.stepping import GOLDEN, Stepper, cooling
+from slicewise.flows.tails import RankScale
 
 OVERSHOOT = 1.5
 MOST_LINES = 32
@@ -53,6 +54,8 @@ class Transport(Stepper):
         # Projections of far-off data would lose their digits.
         self._origin = scales.rows[1][0, :, None]
         self._target = self._local(self._samples.y)
+        self._ranks = RankScale(self._target[self._varying], spreads[varying])
+        self._goal = self._ranks.apply(self._target[self._varying])
         self._angle, self._shrink = rng.uniform(0, math.pi), 1.0
         x, y = self._samples.x, self._samples.y
         weighted = self._samples.x_weights is not None or self._samples.y_weights is not None
@@ -114,24 +117,25 @@ class Transport(Stepper):
 
     def _along_frame(self, local: Floats, step: int) -> tuple[float, Floats]:
         target, weights = self._target_rows()
-        points, target = local[self._varying], target[self._varying]
+        points = self._ranks.apply(local[self._varying])
         frame = self._frame(points, target, step)
         lines = frame * self._stretch
         gaps = lines @ points
         total = self._match(gaps, lines @ target, weights)
         rate = OVERSHOOT * cooling(step, self._steps)
         moves = (rate * frame / self._stretch).T @ gaps
+        self._ranks.restore(points, moves)
         if len(moves) < len(local):
             moves, part = np.zeros(local.shape), moves
             moves[self._varying] = part
         return total / len(frame), moves
 
     def _target_rows(self) -> tuple[Floats, Floats | None]:
-        weights, count = self._samples.y_weights, self._target.shape[1]
+        weights, count = self._samples.y_weights, self._goal.shape[1]
         enough = max(ROWS_A_PARTICLE * len(self._samples.x), FEWEST_ROWS)
         if count <= 2 * enough:
-            return self._target, weights
-        return self._target.take(self._rng.choice(count, enough, p=weights), axis=1), None
+            return self._goal, weights
+        return self._goal.take(self._rng.choice(count, enough, p=weights), axis=1), None
 
     def _frame(self, points: Floats, target: Floats, step: int) -> Floats:
         if self._dim == 2:
