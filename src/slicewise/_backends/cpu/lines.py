@@ -47,15 +47,14 @@ def _project(directions: Any, first: int, panels: Any, positions: Any) -> None:
 def _transfer(block: Any, values: Any, moments: Any, pieces: Any, cells: Any) -> None:
     """Spread `values` onto `moments`, or add to them what `pieces` hold: the other is empty."""
     points, centre, directions, raw, panels, positions, shifts = block
-    spreading, projecting = moments.shape[0] > 0, directions.shape[0] > 0
+    spreading = moments.shape[0] > 0
     lines, columns, count, _ = moments.shape if spreading else pieces.shape
     width, length = lanes(values), values.shape[2]
     zero, end = filled(values, 0.0), filled(values, count * (1 - 2.0**-23))
-    if projecting:
-        pack_targets(points, centre, raw, panels)
+    pack_targets(points, centre, raw, panels)
     for line in range(lines):
-        row = line % LINES_AT_ONCE if projecting else line
-        if projecting and row == 0:
+        row = line % LINES_AT_ONCE
+        if row == 0:
             _project(directions, line, panels, positions)
         # Cells are found in a pass of their own, since they are cheaper to load than to extract.
         start, fractions = row * positions.shape[1], (positions.shape[0] - 1) * positions.shape[1]
@@ -113,17 +112,6 @@ class Block:
 
     def __init__(self, count: int, arrays: tuple[Floats, ...]) -> None:
         self.count, self.dtype, self._arrays = count, arrays[0].dtype, arrays
-
-    @classmethod
-    def at(cls, positions: Floats, shifts: Floats) -> "Block":
-        """Points at known (lines, points) positions, to which each line adds its shift."""
-        (lines, count), dtype = positions.shape, positions.dtype
-        points, centre, raw = scratch_arrays(dtype, (0, 0), (0,), (0, 0, 0))
-        padded = np.zeros((lines + 1, _whole_vectors(count, dtype)), dtype)
-        padded[:-1, :count] = positions
-        return cls(
-            count, (read_only(points), centre, points, raw, raw, padded, shifts.astype(dtype))
-        )
 
     def zeros(self, columns: int, lines: int) -> Floats:
         return np.zeros((columns, lines, _whole_vectors(self.count, self.dtype)), self.dtype)
