@@ -53,11 +53,14 @@ def test_a_gaussian_that_is_narrow_across_the_axes():
     np.testing.assert_allclose(np.cov(white), np.eye(5), atol=0.1)
 
 
-@pytest.mark.parametrize("count", [150, 4000])
 @pytest.mark.parametrize(
-    ("score", "deviation"),
-    [(lambda z: -6 * z / (5 + z * z), np.sqrt(5 / 3)), (lambda z: -np.sign(z), np.sqrt(2))],
-    ids=["Student", "Laplace"],
+    ("score", "deviation", "count"),
+    [
+        (lambda z: -6 * z / (5 + z * z), np.sqrt(5 / 3), 150),
+        (lambda z: -np.sign(z), np.sqrt(2), 150),
+        (lambda z: -np.sign(z), np.sqrt(2), 4000),
+    ],
+    ids=["Student", "Laplace", "Laplace, interpolated"],
 )
 def test_no_straggler_is_left_by_a_weak_score(score, deviation, count):
     start = np.random.default_rng(0).normal(size=count)
@@ -140,6 +143,15 @@ def test_many_particles_get_the_field_within_the_tolerance(dim, scale, tails):
     sizes = np.linalg.norm(pull, axis=1) + np.linalg.norm(push, axis=1)
     assert errors.sum() < 1e-2 * sizes.sum()
     assert (errors < 0.2 * np.maximum(sizes, sizes.mean())).all()
+
+
+def test_stragglers_among_many_particles_get_their_own_small_velocities():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(50, 500, (40, 2)), rng.normal(size=(4000, 2))])
+    scores = -x / (1 + x * x)
+    pull, push = dense_field(sw.Gaussian(0.7), x, scores, slice(40))
+    found = SteinSums(1e-2, Auto(), rng)(x, scores, sw.Gaussian(0.7))
+    np.testing.assert_allclose(found[:40], pull - push, rtol=1e-6)
 
 
 def test_many_particles_find_the_moments():
