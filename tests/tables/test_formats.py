@@ -70,15 +70,16 @@ def test_a_merged_cell_fills_its_rows(tmp_path):
     assert points(path).values.tolist() == [[1.5, -2], [1.5, 4.25], [1.5, 600]]
 
 
-def test_a_parquet_path_is_literal(tmp_path):
+def test_a_file_of_that_very_name_wins_over_a_pattern(tmp_path):
     folder = tmp_path / "year=2024"
     folder.mkdir()
     pl.DataFrame({"a": [9.0]}).write_parquet(folder / "t1.parquet")
     pl.DataFrame({"a": [1.0]}).write_parquet(folder / "t[1].parquet")
     found = points(folder / "t[1].parquet")
     assert (found.names, found.values.tolist()) == (["a"], [[1]])
-    with pytest.raises(InputError, match="cannot read"):
-        points(folder / "*.parquet")
+    found = points(folder / "*.parquet")
+    assert (found.names, found.values.tolist()) == (["a"], [[9], [1]])
+    assert found.table.notes == ["the folders' 'year' is not read as a column"]
 
 
 def test_parquet_names_lists_and_precision(tmp_path):

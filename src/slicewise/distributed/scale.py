@@ -64,7 +64,8 @@ def _quantile_rows(rows: Rows, sample: Floats) -> Floats:
         edges = np.unique(np.concatenate([cuts.ravel(), lows, highs]))
     found = rows.total(partial(_inside, lows, highs), lambda first, later: _distinct(first + later))
     places = ranks + (np.cumsum(counts) - counts - below[cells])[owners]
-    return found.points.take(np.searchsorted(np.cumsum(found.weights), places, "right"), axis=0)
+    chosen: Indices = np.searchsorted(np.cumsum(found.weights), places, "right")
+    return found[chosen].points
 
 
 def _median_distance(held: Held) -> float:

@@ -25,7 +25,7 @@ def _failure(pieces: Sequence[Any]) -> Exception | None:
 
 def _files(piece: Any) -> list[str]:
     """Return the file names among all that a piece's tasks hold. Pickling visits each string."""
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
 
     found: set[str] = set()
 
