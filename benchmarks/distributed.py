@@ -82,7 +82,7 @@ def against_memory() -> None:
 
 
 def mapped() -> None:
-    table = Table("Two mapped files of 5,000,000 × 16 float32", ["call", "time", "allocated"])
+    table = Table("Two mapped files of 5,000,000 × 16 float32", ["call", "allocated"])
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in ("x.npy", "y.npy")]
         for seed, path in enumerate(paths):
@@ -91,8 +91,8 @@ def mapped() -> None:
         for name in ("energy_distance", "kernel_sum"):
             CALLS[name](x[:40_000], y[:40_000], rng=0)
             tracemalloc.start()
-            seconds, _ = once(partial(CALLS[name], x, y, rng=0))
-            table.row(name, duration(seconds), f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+            CALLS[name](x, y, rng=0)
+            table.row(name, f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
             tracemalloc.stop()
 
 
