@@ -36,7 +36,7 @@ def large() -> None:
     for name, kernel in KERNELS.items():
         theirs, _ = timed(torch_mmd(x, y, kernel), warm=False)
         for label, other in [("shifted by 0.1", y + 0.1), ("of one law", y)]:
-            truth = sw.squared_mmd(x, other, kernel=kernel, tol=0)
+            truth = sw.squared_mmd(x, other, kernel=name, tol=0)
             ours, error = over_seeds(partial(sw.squared_mmd, x, other, kernel=name), truth)
             cells = duration(ours), f"{error:.2%}", duration(theirs), f"{theirs / ours:.0f}×"
             table.row(name, label, *cells)

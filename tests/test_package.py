@@ -37,7 +37,7 @@ def run_python(source, **options):
 def test_every_public_name_exists():
     assert dir(sw) == sorted(sw.__all__)
     assert [name for name in sw.__all__ if getattr(sw, name).__doc__ is None] == []
-    with pytest.raises(AttributeError, match="no attribute 'kernel_sums'"):
+    with pytest.raises(AttributeError, match="attribute kernel_sums"):
         _ = sw.kernel_sums
 
 

@@ -168,6 +168,46 @@ def test_a_sample_against_itself(count, kernel):
     assert 0 <= mmd(x, x[::-1], rng=0) < 1e-12
 
 
+def _far_halves(x, y):
+    x[::2, 0] += 1e6
+    y[::2, 0] += 1e6
+    return x, y
+
+
+def _one_row_moved(x, y):
+    y = x.copy()
+    y[0] += 1e-4
+    return x, y
+
+
+FINE = {
+    "far halves": _far_halves,
+    "tight clusters": lambda x, y: _far_halves(x, y + 0.1),
+    "rounded copy": lambda x, y: (x, x.astype(np.float32).astype(float)),
+    "one row moved": _one_row_moved,
+}
+
+
+@pytest.mark.parametrize("case", FINE)
+def test_differences_far_finer_than_a_grid_are_not_lost(case):
+    x, y = FINE[case](normal(LARGE, 8), normal(LARGE, 8, 1))
+    # Between near copies, only each row's distance from its twin is left.
+    twins = 2 * np.linalg.norm(x - y, axis=1).sum() / LARGE**2
+    truth = twins if twins < 1e-9 else by_sums(sw.Energy(), x, y)
+    assert sw.energy_distance(x, y, rng=0) == pytest.approx(truth, rel=1e-2, abs=0)
+
+
+def test_rows_of_next_to_no_weight_do_not_set_the_scale():
+    x, y = normal(200, 4), normal(2000, 4, 1) + 0.3
+    padded, weights = (
+        np.concatenate([x, 1e3 * normal(3000, 4, 2)]),
+        np.repeat([1, 1e-30], [200, 3000]),
+    )
+    assert sw.squared_mmd(padded, y, x_weights=weights) == pytest.approx(
+        sw.squared_mmd(x, y), rel=0.1
+    )
+
+
 def test_the_reported_error_is_honest():
     x, y = (normal(7000, 4, seed).astype(np.float32) for seed in (0, 1))
     truth, mmd = by_sums(sw.Energy(), x, y), sw.SquaredMMD("energy", tol=0.03)

@@ -71,6 +71,21 @@ def test_many_groups_are_sliced_within_the_tolerance(kernel, against):
     assert not np.allclose(found, truth, rtol=1e-3, atol=0)
 
 
+def test_tight_groups_meet_the_tolerance():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 1000)
+    centres, kernel = rng.standard_normal((40, 3)), sw.Gaussian(30.0)
+    x = centres[groups] + 1e-6 * rng.standard_normal((len(groups), 3))
+    found = sw.pairwise(x, groups, divergence=sw.SquaredMMD(kernel), rng=0)
+    assert_allclose(
+        found, 2 - 2 * np.exp(-cdist(centres, centres, "sqeuclidean") / 1800), rtol=1e-2
+    )
+
+
+def test_a_matrix_takes_two_labels():
+    with pytest.raises(KeyError, match="two labels"):
+        sw.pairwise([0, 1, 2], ["a", "b", "ab"])["ab"]
+
+
 def test_near_copies_in_float32_keep_their_digits():
     x = np.random.default_rng(0).standard_normal((400, 8)).astype(np.float32)
     rows, groups = np.concatenate([x, x + np.float32(1e-4), x]), np.repeat([0, 1, 2], 400)

@@ -156,3 +156,12 @@ def test_default_slices_have_a_third_of_the_error_of_independent_ones(dim):
     truth = np.sqrt(squares.mean())
     errors = [sw.sliced_wasserstein(x, y, rng=seed) - truth for seed in range(30)]
     assert power_mean(errors, 2) < squares.std() / np.sqrt(256) / (2 * truth) / 3
+
+
+@pytest.mark.parametrize("far", [-1e9, 1e9])
+def test_a_far_row_without_weight_leaves_the_other_gradients_alone(far):
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.normal(size=(30, 3)), rng.normal(size=(20, 3)), rng.random(30)
+    plain = sw.Sliced().gradients(x, y, x_weights=weights, rng=0)
+    padded = sw.Sliced().gradients(np.r_[x, [[far] * 3]], y, x_weights=np.r_[weights, 0], rng=0)
+    np.testing.assert_allclose(padded.x_weights[:-1], plain.x_weights, rtol=1e-5)

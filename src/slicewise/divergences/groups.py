@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._core.errors import InputError, check_count
-from slicewise._core.inputs import as_points
+from slicewise._core.inputs import _on_host, as_points
 from slicewise._core.labels import label_codes
 from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.divergences.base import Divergence
@@ -41,6 +41,8 @@ class PairwiseResult:
     against: Hashable = None
 
     def __getitem__(self, key: Any) -> UserArray:
+        if self.against is None and not (isinstance(key, tuple) and len(key) == 2):
+            raise KeyError(f"a matrix takes two labels, as in result[a, b], not {key!r}")
         labels = key if self.against is None else (key,)
         for label in labels:
             if label not in self.labels:
@@ -48,7 +50,7 @@ class PairwiseResult:
         return self.values[tuple(map(self.labels.index, labels))]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self.values, dtype=dtype, copy=copy)
+        return np.array(np.asarray(_on_host("values", self.values)), dtype=dtype, copy=copy)
 
     def to_pandas(self) -> Any:
         """Return a data frame with the labels as its index and columns."""
@@ -115,7 +117,8 @@ def _matrix(
         return values
 
     # One kernel serves all pairs, or their values could not be compared.
-    kernel, method = divergence.kernel_for(grouped.x, rng), as_method(divergence.method)
+    kernel = divergence.kernel_for(grouped.x, rng, grouped.masses)
+    method = as_method(divergence.method)
     for label, weights in zip(grouped.labels, grouped.masses, strict=True):
         if divergence.unbiased:
             own_share(f"group {label!r}", weights)
@@ -171,6 +174,8 @@ def pairwise(
     points, _, result = as_points(x, weights=weights)
     distinct, codes = label_codes("groups", groups, len(points))
     labels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
+    if distinct.dtype.kind == "M" and isinstance(against, str):
+        against = next((day for day in labels if against in (str(day), str(day)[:10])), against)
     if against is None:
         check_count("the number of groups", len(labels), most=MOST_GROUPS)
     elif against not in labels:

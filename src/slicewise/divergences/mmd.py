@@ -1,7 +1,7 @@
 """The squared maximum mean discrepancy, and the energy distance."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
@@ -22,6 +22,7 @@ from slicewise.sums.entry import (
     runs_on_devices,
 )
 from slicewise.sums.forms import form_with_gradients, quadratic_form, shares_tiles
+from slicewise.sums.geometry import quantile_rows
 from slicewise.sums.methods import Auto, Exact, Method, as_method
 from slicewise.sums.problem import Problem, with_default_scale
 from slicewise.sums.scale_gradient import scale_array
@@ -70,11 +71,19 @@ class SquaredMMD(Divergence):
     def for_loop(self) -> Self:
         return replace(self, method=as_method(self.method).for_loop())
 
-    def kernel_for(self, pooled: Floats, rng: np.random.Generator) -> Kernel | NonRadialKernel:
-        """Return the kernel for these pooled rows, with its scale or its slices filled in."""
+    def kernel_for(
+        self, pooled: Floats, rng: np.random.Generator, masses: Sequence[Floats] = ()
+    ) -> Kernel | NonRadialKernel:
+        """Return the kernel for these pooled rows, with its scale or its slices filled in.
+
+        `masses` are each sample's positive weights. A sample counts for as much as it has rows.
+        """
         kernel = as_kernel(self.kernel)
         if isinstance(kernel, NonRadialKernel):
             return kernel.drawn(pooled, rng)
+        if kernel.needs_scale and any(own.min() < own.max() for own in masses):
+            weights = np.concatenate([own * len(own) for own in masses])
+            return with_default_scale(kernel, [quantile_rows([pooled], weights)], [pooled])
         return with_default_scale(kernel, [pooled])
 
     @property
@@ -126,8 +135,10 @@ class _Pair:
         self.masses = a, b = masses(samples.x_weights, len(x)), masses(samples.y_weights, len(y))
         self.identical = _equal(x, y) and _equal(a, b)
         self.pooled, self.weights = np.concatenate(self.points), np.concatenate([a, -b])
-        counted = self.pooled if self.weights.all() else self.pooled[self.weights != 0]
-        self.kernel = mmd.kernel_for(counted, rng)
+        counted, positive = self.pooled, self.masses
+        if not self.weights.all():
+            counted, positive = self.pooled[self.weights != 0], (a[a > 0], b[b > 0])
+        self.kernel = mmd.kernel_for(counted, rng, positive)
         # The share of each sample's pairs that the value leaves out.
         self.left_out = (own_share("x", a), own_share("y", b)) if mmd.unbiased else (0.0, 0.0)
         self._start = None if isinstance(self.method, Auto) else rng.bit_generator.state

@@ -63,7 +63,7 @@ class Wasserstein(_NormMetric):
         if not weights:
             return LineGradients(distances, in_values)
         in_levels = difference.to_ends(length_slopes(gaps, self.p, distances))
-        return LineGradients(distances, in_values, _levels_to_weights(*in_levels))
+        return LineGradients(distances, in_values, _levels_to_weights((first, second), in_levels))
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Cramer(_NormMetric):
         if not weights:
             return LineGradients(distances, in_values)
         in_first, in_second = difference.to_heights(gap_slopes(gaps, lengths, self.p, distances))
-        in_weights = _levels_to_weights(in_first[:, 1:], in_second[:, 1:])
+        in_weights = _levels_to_weights((first, second), (in_first[:, 1:], in_second[:, 1:]))
         return LineGradients(distances, in_values, in_weights)
 
     def kernel_sums(
@@ -156,7 +156,16 @@ def _cdf_gap(first: Lines, second: Lines) -> Difference:
     return subtracted(cdf(first), cdf(second))
 
 
-def _levels_to_weights(*in_levels: Floats) -> Pair:
-    """A weight raises its own level and all later ones."""
-    first, second = (np.flip(np.cumsum(np.flip(slopes, 1), axis=1), 1) for slopes in in_levels)
+def _levels_to_weights(lines: tuple[Lines, Lines], in_levels: Pair) -> Pair:
+    """A weight raises its own level and all later ones, up to a constant for each line."""
+
+    def outwards(own: Lines, slopes: Floats) -> Floats:
+        # Adding up from the median keeps a far row's huge slope out of the others' gradients.
+        lower = np.where(own.levels() < 0.5, slopes, 0.0)
+        upper = slopes - lower
+        found: Floats = np.flip(np.cumsum(np.flip(lower, 1), axis=1), 1)
+        found[:, 1:] -= np.cumsum(upper[:, :-1], axis=1)
+        return found
+
+    first, second = map(outwards, lines, in_levels)
     return first, second

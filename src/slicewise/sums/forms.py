@@ -31,6 +31,8 @@ from slicewise.sums.solving import EXACT_FLOAT32_ERROR, is_left_exact, planning,
 # Rounding errors of a form stayed under this many times eps · ‖w K‖.
 ROUNDING_GROWTH = 4.0
 TERM_ROWS = 256
+# Merging equal rows pays if at most this share of the rows is left.
+FEW_COPIES = 0.75
 # Sums cannot be approximated more closely than this.
 TIGHTEST_TOLERANCE = 1e-10
 # A form that costs less than this is exact. It takes more planning than a sum, and its gradients
@@ -103,6 +105,22 @@ def _forced(problem: Problem, weights: Floats, method: Method, rng: np.random.Ge
     return _by_sums(problem, weights, method, rng)
 
 
+def _without_copies(problem: Problem, weights: Floats) -> tuple[Problem, Floats] | None:
+    """Merge equal rows if there are many. Those that two samples share may then cancel."""
+    x = problem.x
+    if not isinstance(x, np.ndarray) or len(np.unique(problem.radii[0])) > FEW_COPIES * len(x):
+        return None
+    whole_rows = x.view(np.dtype((np.void, x.itemsize * problem.dim)))[:, 0]
+    _, rows, places = np.unique(whole_rows, return_index=True, return_inverse=True)
+    net = np.bincount(places, weights)
+    net[np.abs(net) < 1e-13 * np.bincount(places, np.abs(weights))] = 0
+    kept = np.flatnonzero(net) if net.any() else np.zeros(1, np.intp)
+    if len(kept) > FEW_COPIES * len(x):
+        return None
+    points = x[rows[kept]]
+    return replace(problem, x=points, y=points), net[kept]
+
+
 def _automatically(
     problem: Problem, weights: Floats, method: Auto, floor: float, rng: np.random.Generator
 ) -> Form:
@@ -113,6 +131,10 @@ def _automatically(
     )
     if last != {} and worth_trying and (form := SlicedForm.start(problem, weights, rng)):
         found = climb_slices(form, exact_cost, floor, last.get("landmarks") if last else None)
+    if found is None and last != {} and (merged := _without_copies(problem, weights)):
+        found = (
+            _exactly(*merged) if len(merged[1]) < 2 else _automatically(*merged, Auto(), floor, rng)
+        )
     if found is None:
         on_a_grid = last != {} and problem.dim <= fourier.LARGEST_DIMENSION
         found = _by_sums(problem, weights, method, rng) if on_a_grid else _exactly(problem, weights)

@@ -56,16 +56,20 @@ def even_ranks(rows: int, count: int) -> Indices:
     return (2 * np.arange(count) + 1) * rows // (2 * count)
 
 
-def _quantile_rows(samples: Sequence[Floats], count: int) -> Floats:
-    """Return the pooled rows at evenly spaced ranks along the ranking line."""
+def quantile_rows(samples: Sequence[Floats], weights: Floats | None = None) -> Floats:
+    """Return the pooled rows at evenly spaced quantiles along the ranking line."""
     line, dtype = ranking_line(samples[0].shape[1]), samples[0].dtype
     line = line if sum(map(len, samples)) > FLOAT32_RANKS else line.astype(dtype)
     parts = [s[part] for s in samples for part in _row_blocks(s)]
     with serial_blas():
         places = map_jobs(lambda part: to_host(part @ line), parts, on=samples[0])
     order = np.argsort(np.concatenate(places))
-    rows = order[even_ranks(len(order), count)]
-    chosen = np.empty((count, len(line)), dtype)
+    if weights is None:
+        rows = order[even_ranks(len(order), MEDIAN_ROWS)]
+    else:
+        levels = np.cumsum(weights[order])
+        rows = order[levels.searchsorted((np.arange(MEDIAN_ROWS) + 0.5) / MEDIAN_ROWS * levels[-1])]
+    chosen = np.empty((MEDIAN_ROWS, len(line)), dtype)
     for sample in samples:
         own = (rows >= 0) & (rows < len(sample))
         chosen[own] = to_host(sample[rows[own]])
@@ -82,7 +86,7 @@ def median_distance(*samples: Floats) -> float:
     if sum(map(len, samples)) <= MEDIAN_ROWS:
         pooled = to_host(samples[0] if len(samples) == 1 else np.concatenate(samples))
         return _positive_median(pair_matrix(DISTANCE, pooled, pooled))
-    return median_among(_quantile_rows(samples, MEDIAN_ROWS), samples)
+    return median_among(quantile_rows(samples), samples)
 
 
 def median_among(pooled: Floats, samples: Sequence[Floats]) -> float:

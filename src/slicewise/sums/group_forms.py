@@ -61,6 +61,18 @@ class Groups:
         norms: Floats = np.add.reduceat(self.weights**2, self.ends - self.sizes)
         return norms
 
+    def crowding(self, spacing: float) -> Floats:
+        """Return the share of each group's pairs that are much closer than a grid's spacing."""
+        x, starts = self.problem.x, self.ends - self.sizes
+        partners = np.arange(len(x)) + 1
+        partners[self.ends - 1] = starts
+        gaps = [
+            np.linalg.norm(x[part] - x[partners[part]], axis=1) for part in blocks(len(x), 4096)
+        ]
+        phases = np.concatenate(gaps) * (2 * np.pi / (spacing * math.sqrt(self.problem.dim)))
+        shares: Floats = np.add.reduceat(self.weights * np.exp(-(phases**2) / 2), starts)
+        return shares
+
     def from_products(self, own: Floats, cross: Floats) -> Floats:
         return own[:, None] + own[self.columns] - 2 * cross
 
@@ -117,7 +129,7 @@ class _GroupSlices:
 
     def __init__(self, groups: Groups, grids: LineGrids, gap: float) -> None:
         # What the grid misses of f matters only between a point and its close neighbours.
-        norms = groups.squared_norms()
+        norms = groups.squared_norms() + groups.crowding(grids.spacing)
         self.bias = (gap + 1e-6 * np.ptp(grids.values)) * (norms[:, None] + norms[groups.columns])
         self.groups, self.grids, nodes = groups, grids, np.arange(grids.nodes)
         # Every group has the same mass, so a constant in f drops out.

@@ -13,7 +13,7 @@ from slicewise._core.devices import to_host
 from slicewise._core.inputs import FLOAT32_RANGE, on_both
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
-from slicewise.kernels.formula import Formula, Shape, Split
+from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
 from slicewise.sums import costs
 from slicewise.sums.geometry import Core, cores, distances_from, median_distance, spread_rows
 from slicewise.sums.rest import Additive, Rest, added
@@ -109,6 +109,10 @@ class Problem:
     def sample_values(self) -> Floats:
         """The kernel between the sampled sources and targets."""
         return pair_matrix(self.formula(), *self.samples).astype(np.float64)
+
+    @cached_property
+    def sample_distances(self) -> Floats:
+        return pair_matrix(DISTANCE, *self.samples)
 
     @cached_property
     def nonnegative(self) -> bool:

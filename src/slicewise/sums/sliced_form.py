@@ -6,7 +6,7 @@ terms are exact. The last is small and is sliced, so the estimate is unbiased.
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -188,7 +188,24 @@ class SlicedForm:
         )
         # A change within its own noise is no sign of bias.
         bias = max(0.0, abs(means[1]) - 2 * errors[1])
-        return self.exact_part + float(means[0]), float(errors[0]), float(bias)
+        return self.exact_part + float(means[0]), float(errors[0]), float(bias) + self._unseen()
+
+    def _unseen(self) -> float:
+        """Bound the share of the pairs so close that the slices may never have parted them."""
+        if not self.grids.rounded:
+            return 0.0
+        problem, grids, chance = self.problem, self.grids, RARE_SLICES / self.count
+        gaps = problem.sample_distances
+        close = gaps[gaps < chance * grids.spacing * math.sqrt(problem.dim)]
+        changes = np.abs(problem.kernel.radial(close) - problem.kernel.radial(0.0))
+        # Beside tight clusters, which the sample shows, single points may have near twins.
+        twins = 2 * chance * abs(grids.values[1] - grids.values[0]) * self._mean_square
+        return float(4 * changes.sum() / gaps.size + twins)
+
+    @cached_property
+    def _mean_square(self) -> float:
+        rest = self.problem.rest
+        return float(np.average(self.weights**2, weights=rest and rest.stands_for))
 
     def result(self) -> Form:
         value, error, bias = self.statistics()
