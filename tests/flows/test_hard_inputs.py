@@ -172,7 +172,7 @@ def test_one_seed_gives_one_flow_on_any_threads(divergence, monkeypatch):
         ({"divergence": "energy"}, "divergence must be an object such as"),
         ({"divergence": sw.Sliced(lambda *line: 1.0)}, "has no gradient"),
         *(
-            ({"divergence": sw.SquaredMMD(kernel)}, "falls without end")
+            ({"divergence": sw.SquaredMMD(kernel)}, "is no distance")
             for kernel in ("multiquadric", "thin_plate", "logarithmic", sw.Riesz(-1 / 2))
         ),
         ({"scheme": sw.Euler}, "scheme must be"),

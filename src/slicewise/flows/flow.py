@@ -11,6 +11,7 @@ from slicewise._core.inputs import ResultType, as_points
 from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence
+from slicewise.divergences.distances import check_is_distance
 from slicewise.divergences.mmd import SquaredMMD
 from slicewise.divergences.samples import Samples, as_probabilities
 from slicewise.divergences.sliced import Sliced, SliceDivergence
@@ -25,7 +26,7 @@ from slicewise.flows.sliced_drift import SlicedDrift
 from slicewise.flows.stepping import EulerStepper, MomentumStepper, Stepper
 from slicewise.flows.theory import FlowConstants, flow_constants
 from slicewise.flows.transport import Transport
-from slicewise.kernels import Kernel, Logarithmic, Multiquadric, Riesz, ThinPlate
+from slicewise.kernels import Kernel
 from slicewise.slices.rules import as_generator
 
 # The first move of `Momentum` as a share of the gap, and the last as a share of the spacing.
@@ -85,7 +86,7 @@ def flow(
             "divergence must be an object such as Sliced(), MaxSliced() or SquaredMMD('energy'), "
             f"not {divergence!r}"
         )
-    _check_least_at_target(divergence)
+    check_is_distance(divergence)
     given, result_type = _checked(x, target, x_weights, target_weights)
     scales, generator = Scales(given.without_weightless_rows()), as_generator(rng)
     export = partial(_exported, given, result_type, np.ndim(x) == 1)
@@ -108,17 +109,6 @@ def flow(
     )
     margins = _noise_margins(stepper, constants, distances[:-1])
     return replace(result, constants=constants, noise_margins=margins)
-
-
-def _check_least_at_target(divergence: Divergence | None) -> None:
-    kernel = divergence.kernel if isinstance(divergence, SquaredMMD) else None
-    if isinstance(kernel, Multiquadric | ThinPlate | Logarithmic) or (
-        isinstance(kernel, Riesz) and not 0 < kernel.power <= 2
-    ):
-        raise InputError(
-            f"divergence has the kernel {kernel}, whose squared MMD falls without end as the "
-            "particles leave the target; take 'energy' or a positive definite kernel"
-        )
 
 
 def _checked(

@@ -94,8 +94,10 @@ def _velocities(problem: Problem, scores: Floats, rows: Indices) -> Floats:
     """Stragglers are summed exactly: the check cannot see their small velocities go wrong."""
     x = problem.x
     velocity = _field(problem, scores, rows)(x)
-    away = _lengths(x - np.median(some_rows(x, REMOTE_PROBES), axis=0).astype(x.dtype))
-    far = np.flatnonzero(away > STRAGGLING * np.median(away))
+    some = some_rows(x, REMOTE_PROBES)
+    middle = np.median(some, axis=0)
+    away = _lengths(x - middle.astype(x.dtype))
+    far = np.flatnonzero(away > STRAGGLING * np.median(_lengths(some - middle)))
     if far.size:
         far = far[away[far].argsort()[-int(MOST_STRAGGLERS * len(x)) :]]
         velocity[far] = np.subtract(*_terms(problem, scores, far))

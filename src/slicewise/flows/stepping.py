@@ -154,7 +154,8 @@ class MomentumStepper(Stepper):
         if jump is None:
             velocity = reading.velocity
             if units is not None:
-                velocity = units.whitened(velocity) / length
+                velocity = units.whitened(velocity)
+                velocity /= length
             move = self._steered(velocity, cooling(step, self._steps))
         else:
             move = array_namespace(x).zeros_like(x)

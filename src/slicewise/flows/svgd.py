@@ -165,13 +165,22 @@ class _SteinDrift(Drift):
         _magnitude("the score of x", scores)
         ranges = np.ptp(some_rows(start, SCALE_ROWS), axis=0)
         self._widths = ranges if ranges.all() else local_widths(score, start, scores)
-        self._measured = start, Whitening.of(start, self._widths)
+        self._measure(start)
+
+    def _measure(self, x: Floats) -> None:
+        self._measured, self._units = x, Whitening.of(x, self._widths)
+        self._offsets = self._units.whitened(x - some_rows(x, SCALE_ROWS).mean(axis=0))
 
     def units(self, x: Floats) -> Whitening:
         """Return the particles' own coordinates, with the density's width where they have none."""
-        if x is not self._measured[0]:
-            self._measured = x, Whitening.of(x, self._widths)
-        return self._measured[1]
+        if x is not self._measured:
+            self._measure(x)
+        return self._units
+
+    def offsets(self, x: Floats) -> Floats:
+        """Return the particles in those coordinates, about their middle."""
+        self.units(x)
+        return self._offsets
 
     def misfit(self, x: Floats) -> int | None:
         """Return a column that breaks E score = 0 or E (x − mean) score = −1, if one does."""
@@ -197,7 +206,7 @@ class _SteinDrift(Drift):
         if not np.isfinite(scores).all():
             return Reading(math.nan, scores)
         units = self.units(x) if self._whiten else Whitening(np.ones(1))
-        points = units.whitened(x - x[0])
+        points = self.offsets(x) if self._whiten else x - x[0]
         kernel = with_default_scale(self._kernel, [some_rows(points, SCALE_ROWS)])
         if self._whiten:
             assert isinstance(kernel, ScaledKernel)
@@ -226,7 +235,7 @@ def _stepper(
 
     def lengths(x: Floats, sharpness: float) -> Floats:
         # A straggler comes back by a share of its own distance.
-        away = np.abs(drift.units(x).whitened(x - some_rows(x, SCALE_ROWS).mean(axis=0)))
+        away = np.abs(drift.offsets(x))
         reach: Floats = np.maximum(away, 1.0, out=away)
         reach *= between(first, last, sharpness)
         return reach

@@ -17,11 +17,14 @@ FLAT = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """`root` is the symmetric root of the correlations, which changes smoothly with the points."""
+    """`axes` are the deviations times the symmetric root of the correlations, if those are known.
+
+    That root changes smoothly with the points, so momentum keeps its meaning.
+    """
 
     deviations: Floats
-    root: Floats | None = None
-    inverse_root: Floats | None = None
+    axes: Floats | None = None
+    inverse: Floats | None = None
 
     @classmethod
     @serial_blas()
@@ -37,19 +40,20 @@ class Whitening:
         if values[0] < FLAT:
             return cls(deviations)
         roots = np.sqrt(values)
-        return cls(deviations, vectors * roots @ vectors.T, vectors / roots @ vectors.T)
+        root, inverse = vectors * roots @ vectors.T, vectors / roots @ vectors.T
+        return cls(deviations, root * deviations, inverse / deviations[:, None])
 
     def whitened(self, moves: Floats) -> Floats:
-        return _times(moves / self.deviations, self.inverse_root)
+        return moves / self.deviations if self.inverse is None else _times(moves, self.inverse)
 
     def restored(self, moves: Floats) -> Floats:
-        return _times(moves, self.root) * self.deviations
+        return moves * self.deviations if self.axes is None else _times(moves, self.axes)
 
     def gradients(self, slopes: Floats) -> Floats:
         """Return slopes along the whitened coordinates."""
-        return _times(slopes * self.deviations, self.root)
+        return slopes * self.deviations if self.axes is None else _times(slopes, self.axes.T)
 
 
 @serial_blas()
-def _times(rows: Floats, matrix: Floats | None) -> Floats:
-    return rows if matrix is None else rows @ matrix
+def _times(rows: Floats, matrix: Floats) -> Floats:
+    return rows @ matrix
