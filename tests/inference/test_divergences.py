@@ -29,7 +29,7 @@ def test_energy_test_of_all_35_splits(divergence, unit):
     [
         sw.SquaredMMD(),
         sw.SquaredMMD(sw.Gaussian(1), unbiased=True),
-        sw.SquaredMMD(sw.Riesz(-0.5), method="exact"),
+        sw.SquaredMMD(sw.Riesz(0.5), method="exact"),
         sw.SquaredMMD(sw.Radial(lambda r: 1 / (1 + r)), unbiased=True),
         sw.SquaredMMD(sw.SlicedKernel(sw.L2(1.0), AXES), unbiased=True),
         sw.Sliced(sw.Wasserstein(1), AXES),

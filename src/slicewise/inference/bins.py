@@ -37,7 +37,23 @@ class BinnedSample:
 def as_samples(x: UserArray, y: UserArray) -> tuple[Floats, Floats]:
     if y is None:
         raise InputError("y is None, but a test needs two samples")
-    return as_points(x, y)[:2]
+    first, second, _ = as_points(x, y)
+    if _is_single(x) == _is_single(y):
+        return first, second
+    # Ranks would tell every 0.1 in float32 from every 0.1 in float64.
+    return _rounded_to_single(first), _rounded_to_single(second)
+
+
+def _is_single(sample: UserArray) -> bool:
+    types = [sample.dtype] if hasattr(sample, "dtype") else list(getattr(sample, "dtypes", [None]))
+    return all(str(own).lower().endswith("float32") for own in types)
+
+
+def _rounded_to_single(points: Floats) -> Floats:
+    """Values outside the range of float32 stay as they are."""
+    with np.errstate(over="ignore", under="ignore"):
+        single = points.astype(np.float32)
+    return np.where(np.isfinite(single) & (single != 0), single, points)
 
 
 def whole_runs(length: object, rows: int, sample: str) -> int:
