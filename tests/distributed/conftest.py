@@ -20,6 +20,8 @@ def small_limits(monkeypatch):
 @pytest.fixture(scope="package")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
+    # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         closing(Client(cluster, set_as_default=False)) as client,

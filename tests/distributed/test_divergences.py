@@ -79,6 +79,12 @@ def test_the_default_kernel_is_that_of_the_rows_in_memory():
     assert found == pytest.approx(sw.squared_mmd(X, Y + 0.3, tol=0), rel=1e-4)
 
 
+def test_the_default_scale_follows_the_weights():
+    a = np.exp(-2 * (X**2).sum(axis=1)) * (X[:, 1] < 1)
+    found = sw.squared_mmd(uneven(X), even(Y), x_weights=even(a), tol=1e-4, rng=0)
+    assert found == pytest.approx(sw.squared_mmd(X, Y, x_weights=a, tol=0), rel=1e-4)
+
+
 @pytest.mark.parametrize("divergence", [sw.SquaredMMD(), sw.Sliced(), sw.MaxSliced()], ids=repr)
 def test_equal_samples_are_at_zero_in_any_chunks(divergence):
     assert divergence(even(X), uneven(X), rng=0) == 0
@@ -108,6 +114,18 @@ def test_one_seed_gives_the_slices_of_the_rows_in_memory(divergence):
     a = RNG.integers(0, 3, len(X))
     found = divergence(uneven(X), even(Y + 0.2), x_weights=even(a), rng=0)
     assert found == pytest.approx(divergence(X, Y + 0.2, x_weights=a, rng=0), rel=2e-3)
+
+
+def test_samples_too_close_for_histograms(monkeypatch):
+    monkeypatch.setattr("slicewise.distributed.sliced.MOST_CELLS", 1024)
+    near, sliced = X + 1e-5 * normal(len(X), seed=2), sw.Sliced(slices=np.eye(2, 6))
+    weights = np.tile([1, 2], len(X) // 2)
+    for given in ({}, {"x_weights": weights, "y_weights": weights}):
+        found = sliced(uneven(X), even(near), **given)
+        assert found == pytest.approx(sliced(X, near, **given), rel=1e-3)
+    monkeypatch.setattr("slicewise.distributed.survey.GATHERED_NUMBERS", 100)
+    with pytest.warns(RuntimeWarning, match="too close for histograms"):
+        sliced(even(X), even(near))
 
 
 def test_the_best_slice_of_a_change_too_small_for_the_sample():

@@ -71,3 +71,8 @@ def test_options_that_need_the_rows_gather_them_up_to_a_limit():
     assert found.statistic == sw.two_sample_test(x, y, divergence="energy", rng=0).statistic
     with pytest.raises(InputError, match=r"divergence needs .* 29,000 rows are over the limit"):
         sw.two_sample_test(even(X), even(Y), divergence=sw.Sliced())
+
+
+def test_the_float_type_alone_is_no_change():
+    ratings = np.rint(Y).astype(float) / 10
+    assert sw.two_sample_test(even(ratings.astype("f4")), even(ratings), rng=0).pvalue > 0.05

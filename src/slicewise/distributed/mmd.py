@@ -118,7 +118,7 @@ def chunked_mmd(pair: Pair, mmd: SquaredMMD, rng: np.random.Generator) -> Form:
     if own_sums := isinstance(kernel, NonRadialKernel):
         check_own_method(kernel, method)
     held = Held.of(signed, pair.working, longest=own_sums)
-    kernel = fixed_kernel(kernel, held, rng)
+    kernel = fixed_kernel(kernel, held, rng, sides=pair.sides)
     biased = Form(0.0) if pair.identical else _form(signed, held, kernel, mmd.tol, method, rng)
     forms = [biased]
     for side in pair.sides if mmd.unbiased else ():

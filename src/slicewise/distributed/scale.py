@@ -1,9 +1,10 @@
 """A kernel's default scale: the very number that the same rows would get in memory.
 
-That comes from the rows at even ranks along one line. Counting narrows down where they lie.
+That comes from the rows at even quantiles along one line. Counting narrows down where they lie.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from slicewise._core.types import Floats, Indices
 from slicewise.distributed.blocks import Block
 from slicewise.distributed.rows import Rows
-from slicewise.distributed.survey import Held
+from slicewise.distributed.survey import Held, Survey
 from slicewise.kernels import Kernel, NonRadialKernel
 from slicewise.sums.geometry import (
     MEDIAN_ROWS,
@@ -31,8 +32,14 @@ def _keys(points: Floats) -> Floats:
     return keys
 
 
-def _below(edges: Floats, block: Block) -> Indices:
-    return np.searchsorted(np.sort(_keys(block.points)), edges)
+def _below(edges: Floats, block: Block) -> Floats:
+    """Return the number and the weight of the rows below each edge."""
+    keys, weights = _keys(block.points), block.weights[:, 0]
+    if np.ptp(weights) == 0:
+        return np.outer([1, weights[0]], np.searchsorted(np.sort(keys), edges))
+    order = np.argsort(keys)
+    counts = np.searchsorted(keys[order], edges)
+    return np.stack([counts, np.append(0, np.cumsum(weights[order]))[counts]])
 
 
 def _distinct(block: Block) -> Block:
@@ -45,17 +52,17 @@ def _distinct(block: Block) -> Block:
 def _inside(lows: Floats, highs: Floats, block: Block) -> Block:
     keys = _keys(block.points)
     cells = np.searchsorted(lows, keys, side="right") - 1
-    found = block[(cells >= 0) & (keys < highs[cells])]
-    return _distinct(Block(found.points, np.ones((len(found), 1)), found.rows))
+    return _distinct(block[(cells >= 0) & (keys < highs[cells])])
 
 
-def _quantile_rows(rows: Rows, sample: Floats) -> Floats:
-    ranks, before = even_ranks(len(rows), MEDIAN_ROWS), np.full(MEDIAN_ROWS, np.inf)
+def _quantile_rows(rows: Rows, sample: Floats, levels: Floats) -> Floats:
+    """Return the rows at which the running sum of the weights passes these levels."""
+    before = np.full(len(levels), np.inf)
     edges = np.unique(np.append(_keys(sample), [-np.inf, np.inf]))
     while True:
-        below = rows.total(partial(_below, edges))
-        cells, owners = np.unique(np.searchsorted(below, ranks, "right") - 1, return_inverse=True)
-        lows, highs, counts = edges[cells], edges[cells + 1], np.diff(below)[cells]
+        ranks, below = rows.total(partial(_below, edges))
+        cells, owners = np.unique(np.searchsorted(below, levels, "right") - 1, return_inverse=True)
+        lows, highs, counts = edges[cells], edges[cells + 1], np.diff(ranks)[cells]
         # Cells of equal rows do not shrink, and need not.
         if counts.mean() <= ROWS_A_CELL or np.all(2 * counts[owners] > before):
             break
@@ -63,16 +70,33 @@ def _quantile_rows(rows: Rows, sample: Floats) -> Floats:
         cuts = np.linspace(lows[bounded], highs[bounded], CUTS)
         edges = np.unique(np.concatenate([cuts.ravel(), lows, highs]))
     found = rows.total(partial(_inside, lows, highs), lambda first, later: _distinct(first + later))
-    places = ranks + (np.cumsum(counts) - counts - below[cells])[owners]
-    chosen: Indices = np.searchsorted(np.cumsum(found.weights), places, "right")
+    masses = np.diff(below)[cells]
+    places = levels + (np.cumsum(masses) - masses - below[cells])[owners]
+    chosen: Indices = np.searchsorted(np.cumsum(found.weights)[:-1], places, "right")
     return found[chosen].points
+
+
+def _unweighted(block: Block) -> Block:
+    return replace(block, weights=np.ones((len(block), 1)))
 
 
 def _median_distance(held: Held) -> float:
     if held.rest is None:
         return median_distance(held.points)
-    chosen = _quantile_rows(held.rows, held.points).astype(held.points.dtype)
-    return median_among(chosen, [held.points])
+    levels = even_ranks(len(held.rows), MEDIAN_ROWS) + 0.5
+    chosen = _quantile_rows(held.rows.then(_unweighted), held.points, levels)
+    return median_among(chosen.astype(held.points.dtype), [held.points])
+
+
+def _weighted_median_distance(held: Held, counted: Rows) -> float:
+    levels = (np.arange(MEDIAN_ROWS) + 0.5) / MEDIAN_ROWS * len(counted)
+    return median_distance(_quantile_rows(counted, held.points, levels).astype(held.points.dtype))
+
+
+def _is_uneven(rows: Rows) -> bool:
+    if rows.weight_naming is None:
+        return False
+    return bool(np.ptp(rows.total(lambda block: [block.weights.min(), block.weights.max()])))
 
 
 def fixed_kernel(
@@ -80,12 +104,20 @@ def fixed_kernel(
     held: Held,
     rng: np.random.Generator,
     others: Sequence[Floats] = (),
+    sides: Sequence[Survey] = (),
 ) -> Kernel | NonRadialKernel:
-    """Fill in a kernel's scale or slices. `others` give the scale if all held rows are equal."""
+    """Fill in a kernel's scale or slices. `others` give the scale if all held rows are equal.
+
+    It follows the weights of `sides`, the samples of a divergence, each counting for its rows.
+    """
     if isinstance(kernel, NonRadialKernel):
         return kernel.drawn(held.points, rng)
     kernel = kernel.in_dimension(held.rows.dim)
     if not kernel.needs_scale:
         return kernel
-    scale = _median_distance(held) or median_distance(held.points, *others)
+    scale = 0.0
+    if any(_is_uneven(side.rows) for side in sides):
+        x, y = (side.scaled(len(side.rows)).rows for side in sides)
+        scale = _weighted_median_distance(held, x + y)
+    scale = scale or _median_distance(held) or median_distance(held.points, *others)
     return kernel.with_median(scale or 1.0)

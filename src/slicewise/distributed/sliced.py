@@ -1,5 +1,6 @@
 """Sliced distances between samples that lie in chunks, from their histograms on each slice."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,7 +18,8 @@ from slicewise.distributed.histograms import (
     on_shared_places,
 )
 from slicewise.distributed.pairs import Pair
-from slicewise.distributed.survey import Held
+from slicewise.distributed.rows import Rows
+from slicewise.distributed.survey import Held, rows_on_lines
 from slicewise.divergences.base import Estimate
 from slicewise.divergences.line_metric import Lines
 from slicewise.divergences.max_sliced import MaxSliced, _climb
@@ -33,6 +35,8 @@ from slicewise.slices.families import Linear
 # There are four times as many cells while halving them changes the distances by more than this.
 FIRST_CELLS, MOST_CELLS, LARGEST_CHANGE = 2**10, 2**14, 2e-3
 CELLS_A_PASS = 2**19
+# A larger change is reported, if the rows are too many to sort.
+REPORTED_CHANGE = 1e-2
 # The gap between two samples of one law wiggles within the cells, which halving need not show.
 LOST_WITHIN_CELLS = 0.25
 ROWS_AT_ONCE, NUMBERS_AT_ONCE, LINES_AT_ONCE = 2**17, 2**22, 16
@@ -62,6 +66,18 @@ def _histograms(
     return reduce(
         add, (Histograms.stacked(map_jobs(partial(count, p), jobs)) for p in _parts(block))
     )
+
+
+def _projected(projector: Projector, parameters: Floats, block: Block) -> list[Floats]:
+    return [projector.project(part.points, parameters) for part in _parts(block)]
+
+
+def _whole_lines(projector: Projector, parameters: Floats, rows: Rows) -> Lines:
+    """Bring every row's values on these slices into memory, and sort them."""
+    values = np.hstack(rows.total(partial(_projected, projector, parameters)))
+    if rows.weight_naming is None:
+        return sorted_lines(values, None)
+    return sorted_lines(values, np.concatenate(rows.total(lambda block: [block.weights[:, 0]])))
 
 
 def _pulled_back(
@@ -102,9 +118,12 @@ class ChunkedPair(SlicedPair):
         self.identical, self._held = pair.identical, held.points.astype(np.float64)
         self._sides = [side.rows for side in pair.sides]
         self._cells, self._change = FIRST_CELLS, 0.0
+        self.sorts = False  # whether the samples have proved too close for any cells
 
     @property
     def precision(self) -> float:
+        if self.sorts:
+            return super().precision
         return max(super().precision, self._change, LOST_WITHIN_CELLS / self._cells)
 
     def _counted(self, parameters: Floats) -> list[Histograms]:
@@ -133,9 +152,35 @@ class ChunkedPair(SlicedPair):
             ]
         )
 
+    def _by_sorting(self, parameters: Floats) -> Floats:
+        # A pass takes as many slices as fill half of the room, or one.
+        lines = max(1, rows_on_lines() // 2 // sum(map(len, self._sides)))
+        found = []
+        for part in blocks(len(parameters), lines):
+            both = (_whole_lines(self.projector, parameters[part], rows) for rows in self._sides)
+            found.append(checked_distances(self.metric, *both))
+        return np.concatenate(found)
+
     def distances(self, parameters: Floats) -> Floats:
         if self.identical:
             return np.zeros(len(parameters))
+        if not self.sorts:
+            found = self._by_cells(parameters)
+            if self._change <= LARGEST_CHANGE:
+                return found
+            self.sorts = sum(map(len, self._sides)) <= rows_on_lines()
+            if not self.sorts:
+                if self._change > REPORTED_CHANGE:
+                    warnings.warn(
+                        "x and y are too close for histograms to resolve, and have too many rows "
+                        f"to sort ({rows_on_lines():,} at most): the distance may be far off",
+                        RuntimeWarning,
+                        stacklevel=2,
+                    )
+                return found
+        return self._by_sorting(parameters)
+
+    def _by_cells(self, parameters: Floats) -> Floats:
         while True:
             passes = blocks(len(parameters), CELLS_A_PASS // self._cells)
             fine, coarse = np.hstack([self._measured(parameters[part]) for part in passes])
@@ -188,7 +233,7 @@ def best_slice(divergence: MaxSliced, pair: Pair, rng: np.random.Generator) -> E
     if climbs:
         order = np.argsort(-distances, kind="stable")[: divergence.starts]
         distances, candidates = distances[order], candidates[order]
-        if whole.metric.differentiable:
+        if whole.metric.differentiable and not whole.sorts:
             best, steps = slice(FINAL_CLIMBS), min(divergence.steps, FINAL_STEPS)
             distances[best], candidates[best], gains = _climb(whole, candidates[best], steps)
             gain = float(gains.max())

@@ -31,6 +31,11 @@ def rows_in_memory(dim: int) -> int:
     return GATHERED_NUMBERS // (dim + 4)
 
 
+def rows_on_lines() -> int:
+    """Return how many rows may be gathered as one value each, with its weight."""
+    return GATHERED_NUMBERS // 2
+
+
 @dataclass(frozen=True, eq=False)
 class Facts:
     """What the first pass finds in some chunks. The arrays have a number for each weight column."""

@@ -1,6 +1,6 @@
 """The permutation test on samples that lie in chunks: one pass to sample, and one to summarize."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,13 @@ from slicewise.distributed.dealing import ROUNDS, Dealer
 from slicewise.distributed.rows import Rows
 from slicewise.distributed.stored import as_stored
 from slicewise.distributed.survey import SAMPLE_NUMBERS, Survey, rows_in_memory, sample_size
-from slicewise.inference.bins import BinnedSample, Blocks, bin_layout, whole_runs
+from slicewise.inference.bins import (
+    BinnedSample,
+    Blocks,
+    _rounded_to_single,
+    bin_layout,
+    whole_runs,
+)
 from slicewise.inference.columns import Columns
 from slicewise.inference.progress import Progress
 from slicewise.inference.scores import Scores
@@ -27,6 +33,10 @@ SAMPLE_GROWTH = 4
 def _summary(plan: Plan, deal: Dealer, dtype: np.dtype[Any], block: Block) -> Summary:
     points = block.points.astype(dtype, copy=False)
     return plan.summarize(BinnedSample(points, deal(block.rows), deal.count))
+
+
+def _in_single(block: Block) -> Block:
+    return replace(block, points=_rounded_to_single(block.points))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +53,9 @@ class ChunkedSamples:
         first, second = as_stored("x", x), as_stored("y", y)
         point_counts(first.shape, second.shape)
         sides = Rows.of(first), Rows.of(second, None, _column_order(first, second))
+        if first.dtype != second.dtype:
+            # As in memory: ranks would tell every 0.1 in float32 from every 0.1 in float64.
+            sides = sides[0].then(_in_single), sides[1].then(_in_single)
         return cls(sides, np.promote_types(first.dtype, second.dtype))
 
     @property
