@@ -116,6 +116,12 @@ def test_columns_are_matched_by_name(estimator, frame):
         output(model, frame({"a": [1.0, 2.0], "b": [1.0, np.nan], "c": [1.0, 2.0]}))
 
 
+def test_columns_labelled_by_numbers_are_matched_too():
+    table = pd.DataFrame(normal(40, 3) * [1, 2, 3])
+    model = KernelDensity().fit(table)
+    assert model.score(table[[2, 0, 1]]) == model.score(table)
+
+
 @each_estimator
 def test_bad_points(estimator):
     x = normal(20, 9)
@@ -160,6 +166,8 @@ def test_bad_weights(estimator, weights, cause):
         (KernelRidge(kernel="rbf", gamma=-1), "gamma must be"),
         (KernelRidge(kernel=sw.Gaussian(), gamma=1), "has no gamma"),
         (KernelRidge(kernel=sw.Gaussian), "is the class Gaussian"),
+        (KernelRidge(kernel=sw.Riesz(-0.5)), "infinite at distance 0"),
+        (KernelSVC(kernel="thin_plate"), "defines no margin"),
         (KernelSVC(C=0), "C must be"),
         (KernelSVC(gamma="big"), "gamma must be one of 'scale'"),
         (KernelSVC(max_iter=-2), "max_iter must be"),

@@ -137,6 +137,8 @@ def _library_gram(kernel: Any, x: Floats, gamma: float | None, rng: np.random.Ge
             f"gamma is {gamma!r}, but kernel {kernel} has no gamma: give the kernel a scale, or "
             "take kernel='rbf'"
         )
+    if isinstance(kernel, Kernel) and kernel.singular:
+        raise InputError(f"kernel {kernel} is infinite at distance 0: take one that is finite")
     fixed = fixed_kernel(kernel, x, x, None, rng)
     return OwnGram(fixed) if isinstance(fixed, NonRadialKernel) else RadialGram(fixed)
 

@@ -18,7 +18,7 @@ from slicewise._core.errors import InputError, check_choice, check_count, check_
 from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.estimators.bandwidths import weighted_variances
-from slicewise.estimators.grams import FunctionGram, Gram, LinearGram, make_gram
+from slicewise.estimators.grams import FunctionGram, Gram, LinearGram, RadialGram, make_gram
 from slicewise.estimators.inputs import (
     as_input_errors,
     check_length,
@@ -29,6 +29,7 @@ from slicewise.estimators.inputs import (
     training_points,
 )
 from slicewise.estimators.svm_dual import Machine, fit_machine
+from slicewise.kernels import Multiquadric, Riesz, ThinPlate
 
 # Predictions hold this many decision values at a time.
 DECISIONS_PER_PASS = 2**22
@@ -38,6 +39,17 @@ def _pairs(classes: int) -> tuple[Indices, Indices]:
     """Return the first and the second class of each machine."""
     first, second = np.triu_indices(classes, 1)
     return first, second
+
+
+def _check_convex(gram: Gram) -> None:
+    """Refuse the library's kernels for which the dual is not convex, and its answer arbitrary."""
+    kernel = gram.kernel if isinstance(gram, RadialGram) else None
+    if isinstance(kernel, Multiquadric | ThinPlate) or (
+        isinstance(kernel, Riesz) and kernel.power > 2
+    ):
+        raise InputError(
+            f"kernel {kernel} defines no margin: take 'energy' or a positive definite kernel"
+        )
 
 
 class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -101,6 +113,7 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 default = default / variance if variance else 1.0
             gamma = None
         gram = make_gram(self, x, gamma, default, generator(self.random_state))
+        _check_convex(gram)
         return LinearGram.centred(x) if isinstance(gram, LinearGram) else gram
 
     def _labels(self, y: UserArray, weights: Floats) -> tuple[Indices, Floats]:
