@@ -120,9 +120,9 @@ def test_samples_too_close_for_histograms(monkeypatch):
     monkeypatch.setattr("slicewise.distributed.sliced.MOST_CELLS", 1024)
     near, sliced = X + 1e-5 * normal(len(X), seed=2), sw.Sliced(slices=np.eye(2, 6))
     weights = np.tile([1, 2], len(X) // 2)
-    for given in ({}, {"x_weights": weights, "y_weights": weights}):
-        found = sliced(uneven(X), even(near), **given)
-        assert found == pytest.approx(sliced(X, near, **given), rel=1e-3)
+    for options in ({}, {"x_weights": weights, "y_weights": weights}):
+        found = sliced(uneven(X), even(near), **options)
+        assert found == pytest.approx(sliced(X, near, **options), rel=1e-3)
     monkeypatch.setattr("slicewise.distributed.survey.GATHERED_NUMBERS", 100)
     with pytest.warns(RuntimeWarning, match="too close for histograms"):
         sliced(even(X), even(near))
