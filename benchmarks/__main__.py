@@ -16,7 +16,6 @@ NAMES = [
     "compare",
     "estimators",
     "distributed",
-    "gpu",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

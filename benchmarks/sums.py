@@ -91,7 +91,8 @@ def auto() -> None:
         if sum_peers.HAS_NFFT:
             run = sum_peers.nfft_slicing(x, kernel)
             runs = [
-                timed(partial(run, count), seconds=1e-9, warm=False) for count in (128, 512, 2048)
+                timed(partial(run, count), seconds=1e-9, warm=False)
+                for count in (128, 512, 2048, 4096)
             ]
             curves["simple_torch_NFFT"] = [(t, relative_error(sums, truth)) for t, sums in runs]
         if default == sw.Gaussian():

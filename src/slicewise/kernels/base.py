@@ -4,7 +4,6 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -206,8 +205,9 @@ class ScaledKernel(Kernel):
         return self._unit
 
     def with_scale(self, scale: float) -> Self:
-        scaled = copy(self)
-        object.__setattr__(scaled, "scale", self._checked_scale(scale))
+        # `copy` would take a twentieth of a small sum's time.
+        scaled = object.__new__(type(self))
+        vars(scaled).update(vars(self), scale=self._checked_scale(scale))
         return scaled
 
     @property

@@ -5,6 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from slicewise._core.errors import check_number
+from slicewise._core.inputs import on_both
 from slicewise._core.types import Floats, Seed
 from slicewise.kernels import Kernel, NonRadialKernel, Radial, as_kernel
 from slicewise.slices.rules import as_generator
@@ -49,7 +50,7 @@ def fixed_kernel(
         return kernel.drawn(counted, as_generator(rng))
     if uses_points and Problem(x, y, kernel, 0).tiny:
         # Its sums will be in float64, and a first call need not compile for both types.
-        counted, y = (points.astype(np.float64, copy=False) for points in (counted, y))
+        counted, y = on_both(lambda points: points.astype(np.float64, copy=False), counted, y)
     return with_default_scale(kernel, [counted], [counted, y])
 
 

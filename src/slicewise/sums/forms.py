@@ -112,7 +112,7 @@ def _without_copies(problem: Problem, weights: Floats) -> tuple[Problem, Floats]
         return None
     whole_rows = x.view(np.dtype((np.void, x.itemsize * problem.dim)))[:, 0]
     _, rows, places = np.unique(whole_rows, return_index=True, return_inverse=True)
-    net = np.bincount(places, weights)
+    net = np.bincount(places, weights).astype(np.float64)
     net[np.abs(net) < 1e-13 * np.bincount(places, np.abs(weights))] = 0
     kept = np.flatnonzero(net) if net.any() else np.zeros(1, np.intp)
     if len(kept) > FEW_COPIES * len(x):

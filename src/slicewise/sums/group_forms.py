@@ -154,7 +154,8 @@ class _GroupSlices:
         counts = self.grids.histograms(lines, groups.problem.x, groups.weights, groups.ends)
         # Less a typical group, so that single precision loses nothing.
         centred: Floats = np.empty(counts.shape, np.float32)
-        return np.subtract(counts, counts[len(counts) // 2], out=centred, casting="same_kind")
+        np.subtract(counts, counts[len(counts) // 2], out=centred, casting="same_kind")
+        return centred
 
     def forms(self, histograms: Floats) -> Floats:
         """Return the forms, summed over the slices."""
@@ -170,7 +171,7 @@ class _GroupSlices:
     def mean_forms(self, lines: Floats) -> Floats:
         entries = len(self.groups.ends) * self.grids.nodes
         size = 6 * max(1, int(min(GRID_ENTRIES_PER_JOB / entries, 5e8 / self.slice_cost()) // 6))
-        total = np.zeros(self.bias.shape)
+        total: Floats = np.zeros(self.bias.shape)
         jobs = blocks(len(lines), min(size, math.ceil(len(lines) / 2)))
         run_jobs(
             lambda job: self.forms(self.histograms(lines[job])),

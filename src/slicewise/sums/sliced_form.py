@@ -205,7 +205,8 @@ class SlicedForm:
     @cached_property
     def _mean_square(self) -> float:
         rest = self.problem.rest
-        return float(np.average(self.weights**2, weights=rest and rest.stands_for))
+        counts = None if rest is None else rest.stands_for
+        return float(np.average(self.weights**2, weights=counts))
 
     def result(self) -> Form:
         value, error, bias = self.statistics()

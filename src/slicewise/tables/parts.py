@@ -157,7 +157,7 @@ def parted_parquet(
     path: Path, files: Sequence[Path], database: Database, on_dask: bool
 ) -> PartedTable:
     """Read only each file's footer."""
-    parts, types = [], set()
+    parts, types = list[Part](), set()
     for file in files:
         with naming_failures(file):
             layout = parquet_layout(file, database)

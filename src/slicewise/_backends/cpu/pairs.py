@@ -168,8 +168,11 @@ def _matrix_rows(x: Floats, y: Floats) -> list[slice]:
 
 def pair_matrix(formula: Formula, x: Floats, y: Floats) -> Floats:
     """Return G(x[n], y[m]) as an (M, N) array, in at least the points' precision."""
-    parts = map_jobs(lambda rows: _matrix_block(formula, x, y[rows]), _matrix_rows(x, y))
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if len(x) * len(y) * (x.shape[1] + 32) <= 2 * LEAST_JOB:
+        return _matrix_block(formula, x, y)
+    return np.concatenate(
+        map_jobs(lambda rows: _matrix_block(formula, x, y[rows]), _matrix_rows(x, y))
+    )
 
 
 def nearest_source(x: Floats, y: Floats) -> Indices:

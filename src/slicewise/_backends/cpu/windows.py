@@ -27,7 +27,7 @@ def _powers(x: float, bits: Any) -> Any:
 
 
 @subroutine
-def _apply(matrices: Any, index: int, moments: Any, row: int, low: Any, high: Any) -> Any:
+def _apply(matrices: Any, index: Any, moments: Any, row: int, low: Any, high: Any) -> Any:
     """Add the polynomial that one row of moments gives. The matrices are triangular."""
     at, more = index * TERMS * TERMS, filled(moments, 0.0)
     for r in range(HALF):
