@@ -9,7 +9,7 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise.comparison.choices import Choices
-from slicewise.comparison.kinds import Parsing, as_labels, read_column
+from slicewise.comparison.kinds import Parsing, as_labels, read_column, value_text
 from slicewise.comparison.matching import LeftOut, Match, match_columns
 from slicewise.tables.cells import Cells, Labels, Numbers
 from slicewise.tables.table import Table, listed, name_key
@@ -78,6 +78,11 @@ def read_columns(
     alone = len(matching.matches) == 1
     for match, *raw in zip(matching.matches, *cells, strict=True):
         parts, parsing = read_column(match, raw, tables, choices)
+        if parsing.twinned:
+            number = value_text(min(parsing.twinned), "number")
+            notes.append(
+                f"column {match.name!r}: the spellings of {number} count as different codes"
+            )
         if all(part.missing().all() for part in parts):
             left_out.append(LeftOut(match.name, "empty"))
         elif reason := _why_not(match, parts, alone):

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from slicewise._core.errors import InputError
 from slicewise.comparison.choices import Choices
 from slicewise.comparison.dates import date_text, find_order, parse_date, parse_time, time_text
 from slicewise.comparison.matching import Match
+from slicewise.comparison.spellings import twinned_numbers
 from slicewise.tables.cells import (
     ALWAYS_MISSING,
     MISSING,
@@ -23,6 +24,7 @@ from slicewise.tables.cells import (
     Numbers,
     kind_of,
     parse_number,
+    taken,
 )
 from slicewise.tables.table import Table
 
@@ -59,12 +61,14 @@ class Parsing:
     match: Match
     kind: NumberKind | None = None
     day_first: Sequence[bool] = (False, False)
+    twinned: frozenset[float] = frozenset()
 
     def read(self, raw: Cells, table: Table, place: int, side: int, choices: Choices) -> Cells:
         """Read more rows of one side in the same way. They are column `place` of this table."""
         part = _tidy(raw, choices.missing)
         if self.kind is None:
-            return as_labels(part, numerals=self.match.categorical)
+            numerals = self.match.categorical or bool(self.twinned)
+            return as_labels(part, numerals=numerals, twinned=self.twinned)
         attempt = _attempt(part, self.kind, self.day_first[side])
         if attempt.strays.any():
             match, attempts = (
@@ -86,17 +90,38 @@ def read_column(
     """Return the column of each table as numbers of one kind, or else as labels."""
     parts = [_tidy(part, choices.missing) for part in cells]
     if match.categorical:
-        return [as_labels(part, numerals=True) for part in parts], Parsing(match)
+        codes = _as_codes(match, parts, tables, choices)
+        return codes or ([as_labels(part, numerals=True) for part in parts], Parsing(match))
     if isinstance(parts[0], Numbers) and len(set(map(kind_of, parts))) == 1:
         return parts, Parsing(match, parts[0].kind)
     for kind in KINDS:
         orders = _day_orders(match, parts, tables, choices) if kind == "date" else [False, False]
         attempts = [_attempt(part, kind, order) for part, order in zip(parts, orders, strict=True)]
         if not any(attempt.strays.any() for attempt in attempts):
+            if kind == "number" and (codes := _as_codes(match, parts, tables, choices)):
+                return codes
             return [attempt.numbers for attempt in attempts], Parsing(match, kind, orders)
         if kind != "boolean" and any(attempt.convincing for attempt in attempts):
             raise _stray_cell(match, kind, attempts, tables, choices)
     return [as_labels(part) for part in parts], Parsing(match)
+
+
+def _as_codes(
+    match: Match, parts: Sequence[Cells], tables: Sequence[Table], choices: Choices
+) -> tuple[list[Cells], Parsing] | None:
+    """Return a column as labels if one table holds both 01234 and 1234, or 3.1 and 3.10."""
+    if not (match.categorical or twinned_numbers(parts, are_codes=False)):
+        return None
+    written = []
+    for part, table, place in zip(parts, tables, match.places, strict=True):
+        text = table.as_written(place) if kind_of(part) == "number" else None
+        if text is not None:
+            text = replace(text, codes=np.where(part.missing(), 0, text.codes))
+        written.append(part if text is None else _tidy(taken(text, np.arange(len(text))), ()))
+    if not (twinned := twinned_numbers(written, are_codes=match.categorical)):
+        return None
+    codes: list[Cells] = [as_labels(part, numerals=True, twinned=twinned) for part in written]
+    return codes, Parsing(match, twinned=twinned)
 
 
 def _tidy(part: Cells, missing: Sequence[str]) -> Cells:
@@ -214,8 +239,8 @@ def _stray_cell(
     return InputError(f"{table.path}, {place}, column {match.name!r}: {fault}; {remedy}")
 
 
-def as_labels(part: Cells, *, numerals: bool = False) -> Labels:
-    """Return a column as labels. With `numerals`, all spellings of a number are one label."""
+def as_labels(part: Cells, *, numerals: bool = False, twinned: Container[float] = ()) -> Labels:
+    """Return a column as labels. With `numerals`, a number not in `twinned` has only one label."""
     if isinstance(part, Numbers):
         distinct, codes = np.unique(part.values, return_inverse=True)
         named = Labels.of([value_text(value, part.kind) for value in distinct])
@@ -223,6 +248,8 @@ def as_labels(part: Cells, *, numerals: bool = False) -> Labels:
 
     def spelling(label: str) -> str:
         number = parse_number(label, part.decimal) if numerals else None
+        if number in twinned:
+            return label.replace(part.decimal, ".")
         if number is not None and abs(number) < 2**53:
             return value_text(number, "number")
         return label.lower() if len(label) < 6 and label.lower() in ("true", "false") else label

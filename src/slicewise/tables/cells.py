@@ -17,6 +17,9 @@ from slicewise._core.types import Floats, Indices
 ALWAYS_MISSING = r"#?n/?a|<na>|nan|nat|null|\\n|#[a-z/0]+[!?]"
 MISSING = re.compile(ALWAYS_MISSING + r"|none|[-?.]", re.IGNORECASE)
 
+# Among so few values, 3.1 beside 3.10 is a code such as a version.
+FEW_CODES = 32
+
 NumberKind: TypeAlias = Literal["number", "boolean", "date", "time"]
 
 

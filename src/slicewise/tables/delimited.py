@@ -11,7 +11,7 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
-from slicewise.tables.cells import MISSING, Cells, Labels, Numbers, parse_number
+from slicewise.tables.cells import FEW_CODES, MISSING, Cells, Labels, Numbers, parse_number
 from slicewise.tables.database import Database
 from slicewise.tables.layout import Row, find_layout, split_rows
 from slicewise.tables.table import Cell, Table, TextFormat
@@ -143,11 +143,18 @@ class DelimitedTable(Table):
 
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         likely = [column for column in columns if self._starts_with_numbers(column)]
-        numbers = self._select([self._as_number_or_missing(f"c{column}") for column in likely])
+        selected = self._select(
+            [self._as_number_or_missing(f"c{column}") for column in likely]
+            # Whether a cell starts with a zero and another digit.
+            + [f"coalesce(c{column} >= '00' AND c{column} < '0:', false)" for column in likely]
+        )
+        numbers, padded = selected[: len(likely)], selected[len(likely) :]
+        codes = [c for c, own in zip(likely, padded, strict=True) if own.any() or self._repeats(c)]
+        twinned = self._spelled_twice(codes)
         found: dict[int, Cells] = {
             column: Numbers(np.asarray(values))
             for column, values in zip(likely, numbers, strict=True)
-            if not np.ma.is_masked(values)
+            if not np.ma.is_masked(values) and column not in twinned
         }
         others = [column for column in columns if column not in found]
         texts = self._select([f"coalesce(c{column}, '')" for column in others])
@@ -155,6 +162,28 @@ class DelimitedTable(Table):
             found[column] = Labels.of(texts.pop().tolist(), self._decimal)
         self._refuse_totals()
         return [found[column] for column in columns]
+
+    def as_written(self, column: int) -> Labels:
+        return Labels.of(self._select([f"coalesce(c{column}, '')"])[0].tolist(), self._decimal)
+
+    def _repeats(self, column: int) -> bool:
+        """Tell whether the first rows hold few values, with a fraction among them."""
+        texts = {cells[column] for _, cells in self._first_rows if cells[column:]}
+        return len(texts) <= FEW_CODES and any(self._decimal in text for text in texts)
+
+    def _spelled_twice(self, columns: Sequence[int]) -> set[int]:
+        """Return the columns that hold one number in two ways, such as 01234 and 1234."""
+        if not columns:
+            return set()
+        cells = ", ".join(f"c{column}" for column in columns)
+        found = self._query(
+            f"SELECT place FROM (SELECT DISTINCT unnest({list(columns)}) AS place,"
+            f" unnest([{cells}]) AS cell FROM cells) WHERE isfinite({self._as_number('cell')})"
+            f" GROUP BY place, {self._as_number('cell')}"
+            " HAVING count(*) > 1 AND (bool_or(cell >= '00' AND cell < '0:')"
+            f" OR count(*) FILTER (contains(cell, '{self._decimal}')) > 1)"
+        )
+        return set(found["place"].tolist())
 
     def _starts_with_numbers(self, column: int) -> bool:
         texts = (cells[column] for _, cells in self._first_rows if cells[column:] and cells[column])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from slicewise._core.errors import InputError, check_choice, check_count
 from slicewise._core.types import Floats
-from slicewise.tables.cells import Cells
+from slicewise.tables.cells import Cells, Labels
 
 SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 # pandas saves its index without a name, and names it thus if the file is read and saved again.
@@ -72,6 +72,10 @@ class Table(ABC):
     @abstractmethod
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         """Return each of those columns as numbers if it holds nothing else, or else as text."""
+
+    def as_written(self, column: int) -> Labels | None:
+        """Return a column of numbers as text, if that may hold more than their float64 values."""
+        return None
 
     @abstractmethod
     def cell(self, row: int, column: int) -> Cell:
