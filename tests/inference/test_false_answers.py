@@ -22,3 +22,10 @@ def test_a_float_type_is_no_change(wrap):
 def test_a_kernel_that_gives_no_distance_is_refused(kernel):
     with pytest.raises(sw.InputError, match="is no distance"):
         sw.two_sample_test(RATINGS, RATINGS + 3, divergence=kernel)
+
+
+def test_rounding_is_no_change():
+    steps = np.column_stack([np.full(300, 3), np.rint(10 * RATINGS)])
+    assert (steps * 0.1 != steps / 10).any(axis=0).all()
+    assert sw.two_sample_test(steps * 0.1, steps / 10, n_resamples=99, rng=0).pvalue > 0.9
+    assert sw.two_sample_test(steps + 1e15, steps + 1e15 + 1, n_resamples=99, rng=0).pvalue == 0.01

@@ -14,12 +14,11 @@ import numpy as np
 
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
+from slicewise.inference.rounding import ROUNDING
 from slicewise.tables.cells import Cells, Labels, Numbers
 
 # The centre and the spread come from about this many values.
 TYPICAL_VALUES = 2**15
-# Values that differ by less than this share are one number, saved with more or fewer digits.
-ROUNDING = 1e-14
 # Past this many spreads the scale is logarithmic, so that all values keep their order in float32.
 FAR = 1e5
 # A category gets fewer coordinates in a long table, where they would take much memory.

@@ -8,6 +8,7 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, Indices
+from slicewise.inference.rounding import slack
 
 COARSE_CELLS = 8
 ROWS_PER_FINE_CELL = 16
@@ -77,10 +78,11 @@ def cell_edges(ordered: Floats) -> Floats:
     levels = np.sin(np.pi / 2 * np.arange(1, cells) / cells) ** 2
     edges = np.ascontiguousarray(ordered[(levels * (rows - 1)).astype(int)].T, np.float64)
     # A value that fills several edges gets a cell to itself.
-    repeated = edges[:, :-1] == edges[:, 1:]
+    lowest, edges = np.nextafter(edges - slack(edges), -np.inf), edges + slack(edges)
+    repeated = edges[:, :-1] > lowest[:, 1:]
     repeated[:, 1:] &= ~repeated[:, :-1]
-    edges[:, :-1][repeated] = np.nextafter(edges[:, :-1][repeated], -np.inf)
-    return np.column_stack([edges, np.full(dim, np.inf)])
+    edges[:, :-1][repeated] = lowest[:, :-1][repeated]
+    return np.column_stack([np.sort(edges, axis=1), np.full(dim, np.inf)])
 
 
 def _standardised(scores: Floats, shares: Floats) -> Floats:

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from slicewise._backends.cpu.pairs import pair_matrix
 from slicewise._core.threads import map_jobs
 from slicewise._core.types import Floats, Indices
+from slicewise.inference.rounding import slack
 from slicewise.kernels import Gaussian, Kernel, Laplace
 from slicewise.kernels.formula import DISTANCE, Formula
 from slicewise.sums.landmarks import POINTS_PER_LANDMARK, _cell_means
@@ -54,6 +55,7 @@ class Scaling:
         """Fit to sorted coordinates, each of which shares a column with `widths` − 1 others."""
         centre = ordered[len(ordered) // 2].astype(np.float64)
         offsets, tail = ordered - centre, int(TAIL * len(ordered))
+        offsets[np.abs(offsets) <= slack(centre)] = 0
         deviation = np.clip(offsets, offsets[tail], offsets[-1 - tail]).std(axis=0)
         deviation = np.where(deviation > 0, deviation, offsets.std(axis=0))
         factor = 1 / np.where(deviation > 0, deviation * np.sqrt(widths), np.inf)
