@@ -11,6 +11,7 @@ from slicewise._core.errors import InputError
 from slicewise.comparison.choices import Choices
 from slicewise.comparison.kinds import Parsing, as_labels, read_column, value_text
 from slicewise.comparison.matching import LeftOut, Match, match_columns
+from slicewise.comparison.spellings import less_offset, lost_code
 from slicewise.tables.cells import Cells, Labels, Numbers
 from slicewise.tables.table import Table, listed, name_key
 
@@ -77,7 +78,8 @@ def read_columns(
     columns, left_out, notes = [], [], []
     alone = len(matching.matches) == 1
     for match, *raw in zip(matching.matches, *cells, strict=True):
-        parts, parsing = read_column(match, raw, tables, choices)
+        parsed, parsing = read_column(match, raw, tables, choices)
+        parts, offset_notes = less_offset(match, parsed, tables)
         if parsing.twinned:
             number = value_text(min(parsing.twinned), "number")
             notes.append(
@@ -85,6 +87,7 @@ def read_columns(
             )
         if all(part.missing().all() for part in parts):
             left_out.append(LeftOut(match.name, "empty"))
+            notes += lost_code(match.name, raw)
         elif reason := _why_not(match, parts, alone):
             if any(part.missing().any() for part in parts):
                 reason += "; only its missing values are compared"
@@ -96,8 +99,10 @@ def read_columns(
             columns.append(
                 Column.of(parts[0].kind, parts, Recipe(parsing, partial(_rounded, single)))
             )
+            notes += offset_notes
         else:
             columns.append(Column.of("category", parts, Recipe(parsing, _labelled)))
+            notes += offset_notes + lost_code(match.name, raw)
             notes += _near_spellings(match.name, list(map(_labelled, columns[-1].parts)))
     if not columns:
         reasons = listed(f"{column.name!r} ({column.reason})" for column in left_out)
@@ -124,11 +129,19 @@ def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
         example = texts[0].labels[1]
         is_prose = sum(" " in label for label in texts[0].labels[1:6]) > 2
         return f"{'free text' if is_prose else 'an identifier'}, such as {example[:40]!r}"
-    if alone or not _are_whole(filled):
-        return ""
-    is_named = bool(ID_NAME.fullmatch(match.name))
     numbers = [part for part in filled if isinstance(part, Numbers)]
-    return "an identifier" if all(_numbers_rows(part, is_named) for part in numbers) else ""
+    return "an identifier" if not alone and is_identifier(match.name, numbers) else ""
+
+
+def is_identifier(name: str, parts: Sequence[Numbers]) -> bool:
+    """Tell whether a column's numbers, in every table, are there to tell the rows apart."""
+    is_named = bool(ID_NAME.fullmatch(name))
+    # The first rows settle most columns.
+    return (
+        _are_whole([part[:100] for part in parts])
+        and all(_numbers_rows(part, is_named) for part in parts)
+        and _are_whole(parts)
+    )
 
 
 def _mostly_distinct(distinct: int, rows: int) -> bool:
@@ -158,7 +171,7 @@ def _numbers_rows(part: Numbers, is_named: bool) -> bool:
     start = part.values[:1000]
     if not is_named and len(np.unique(start, equal_nan=False)) < len(start):
         return False
-    values = np.sort(part.values[~part.missing()])
+    values = np.sort(part.values[np.isfinite(part.values)])
     rows, distinct = len(values), 1 + int(np.count_nonzero(np.diff(values)))
     if is_named:
         return distinct == rows > 1 or _mostly_distinct(distinct, rows)

@@ -1,7 +1,7 @@
 """Data frames and arrays in memory, as tables."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from slicewise._core.inputs import _on_host
 from slicewise.tables.database import scratch_database
 from slicewise.tables.files import open_table
 from slicewise.tables.npy import ArrayTable
-from slicewise.tables.table import Table
+from slicewise.tables.table import Table, listed
 from slicewise.tables.typed import TypedTable, reading
 
 
@@ -26,6 +26,8 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
         return
     if hasattr(type(source), "__dask_graph__"):
         raise InputError(f"{name} is on Dask: pass {name}.compute(), or a folder of Parquet files")
+    if isinstance(source, Mapping):
+        raise InputError(f"{name} is a dict: pass a data frame, such as pandas.DataFrame({name})")
     if hasattr(source, "to_frame"):
         source = source.to_frame()
     if hasattr(source, "collect"):
@@ -47,7 +49,13 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
             frame = _plain_pandas(source) if hasattr(source, "iloc") else _Stream(source)
             database.connection.register("frame", frame)
             rows = database.connection.table("frame")
-        yield TypedTable(Path(name), rows, names)
+        table = TypedTable(Path(name), rows, names)
+        levels = source.index.names if hasattr(source, "iloc") else ()
+        if lost := [repr(own) for own in levels if own is not None and str(own) not in names]:
+            table.notes.append(
+                f"left out the index {listed(lost)}; pass {name}.reset_index() to compare it"
+            )
+        yield table
 
 
 class _Stream:

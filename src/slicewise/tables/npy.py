@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
-from slicewise.tables.cells import Cells, Numbers
+from slicewise.tables.cells import Cells, Labels, Numbers
 from slicewise.tables.table import Cell, Table
 
 ROWS_IN_CACHE = 512
@@ -43,6 +43,11 @@ class ArrayTable(Table):
             blocks(len(array), ROWS_IN_CACHE),
         )
         return [Numbers(row, "boolean" if array.dtype == bool else "number") for row in turned]
+
+    def as_written(self, column: int) -> Labels | None:
+        if self._array.dtype.kind not in "iu":
+            return None
+        return Labels.of(list(map(str, self._array[:, column].tolist())))
 
     def cell(self, row: int, column: int) -> Cell:
         return Cell(f"row {self._first_row + row + 1}", str(self._array[row, column]))

@@ -107,6 +107,12 @@ class TypedTable(Table):
             for field in fields
         ]
 
+    def as_written(self, column: int) -> Labels | None:
+        field = self._columns[column]
+        if not field.type.endswith(("bigint", "hugeint", "decimal")):
+            return None
+        return Labels.of(self._fetch([field.as_text])[0].tolist())
+
     def cell(self, row: int, column: int) -> Cell:
         with reading(self.path):
             [(text,)] = self._rows.select(self._columns[column].as_text).limit(1, row).fetchall()
