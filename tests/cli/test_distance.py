@@ -99,3 +99,13 @@ def test_weights(run):
 )
 def test_bad_options(run, words, message):
     assert message in run(words, 2).err
+
+
+@pytest.mark.parametrize("command", ["distance", "flow --steps 0"])
+def test_an_identifier_among_the_coordinates_is_noted(capsys, command):
+    pl.DataFrame({"id": [7, 3, 9], "a": X[:, 0], "b": X[:, 1]}).write_csv("ids.csv")
+    for words, count in (("", 1), ("--ignore id", 0), ("--columns id,a", 0)):
+        assert main(f"{command} ids.csv ids.csv {words}".split()) == 0
+        printed = "".join(capsys.readouterr())
+        assert printed.count("looks like an identifier") == count
+        assert printed.count("column 'id' looks") == printed.count("--ignore") == count

@@ -38,7 +38,7 @@ def distance_command(
     reading: Reading,
 ) -> None:
     """Measure how far apart two samples of numbers are, with the error of that figure."""
-    from slicewise.cli.choices import column_names
+    from slicewise.cli.choices import column_names, identifier_notes
     from slicewise.cli.chunks import as_argument, standardized
     from slicewise.tables import read_points
 
@@ -58,6 +58,7 @@ def distance_command(
             x, y = standardized([x, y]) if standardize else (x, y)
             found = divergence.estimate(x, y, x_weights=masses[0], y_weights=masses[1], rng=seed)
     notes = list(dict.fromkeys(f"{table.path}: {note}" for table in tables for note in table.notes))
+    notes += [] if columns else identifier_notes(first, second)
     value, error = float(found.value), float(found.error)
     if as_json:
         show_json(

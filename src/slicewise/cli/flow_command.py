@@ -149,7 +149,7 @@ def flow_command(
 
     With no option for a divergence or a scheme, it takes the fastest flow of sliced Wasserstein.
     """
-    from slicewise.cli.choices import column_names
+    from slicewise.cli.choices import column_names, identifier_notes
     from slicewise.flows.flow import flow
     from slicewise.tables import read_points
 
@@ -178,6 +178,7 @@ def flow_command(
     outputs.write(result, first.names)
 
     notes = [f"{table.path}: {note}" for table in tables for note in table.notes]
+    notes += [] if columns else identifier_notes(first, second)
     lines = [
         *(f"note        {note}" for note in dict.fromkeys(notes)),
         *(f"warning     {warning.message}" for warning in caught),
