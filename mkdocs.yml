@@ -34,6 +34,7 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_options: {warnings: false}
             show_source: false
             show_root_heading: true
             heading_level: 2

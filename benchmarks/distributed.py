@@ -43,6 +43,7 @@ def cluster() -> None:
     columns = ["rows", "chunks", "time", "error", "sent a chunk", "largest worker"]
     table = Table("Energy distance on two workers of 1 GB, 16 columns of float32", columns)
     options = {"memory_limit": "1GB", "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
         Client(local) as client,

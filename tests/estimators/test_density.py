@@ -179,6 +179,12 @@ def test_rules_follow_the_scale(rule):
     assert bandwidth(CHANGES["all equal"](x)) == bandwidth(x[:1]) == 1
 
 
+def test_one_far_row_does_not_set_the_default_bandwidth():
+    x = normal(900, 4)
+    with_stray = KernelDensity().fit(np.r_[x, [[1e6] * 4]]).bandwidth_
+    assert with_stray == pytest.approx(KernelDensity().fit(x).bandwidth_, rel=1e-3)
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
 def test_cross_validation_finds_the_best_likelihood(kernel):
     x = 0.1 * normal(400, 2) + 3 * (np.arange(400) % 4)[:, None]

@@ -9,7 +9,7 @@ from slicewise.estimators.log_density import LogDensity, Sample
 from slicewise.estimators.profiles import GaussianProfile, Profile
 from slicewise.kernels.base import SCALE_LIMITS
 from slicewise.sums.fourier import LARGEST_DIMENSION
-from slicewise.sums.geometry import median_distance, spread_rows
+from slicewise.sums.geometry import distances_from, median_distance, spread_rows
 
 RULES = ("scott", "silverman", "cv")
 # The points that cross-validation leaves out in turn, where a grid makes them cheap and elsewhere.
@@ -18,6 +18,8 @@ CROSS_VALIDATION_TOLERANCE = 1e-3
 MOST_HALVINGS = 40
 # One point loses at most this, plus the dimension, beside the bandwidth that suits it best.
 LARGEST_LOSS = 20.0
+# The rules leave out rows this many median radii away, if they hold at most this share.
+STRAY_RADII, STRAY_SHARE = 100.0, 0.05
 
 
 def _beside_gaussian(profile: Profile, dim: int) -> float:
@@ -35,10 +37,22 @@ def weighted_variances(points: Floats, weights: Floats) -> tuple[Floats, Floats]
     return origin + means, weights @ np.square(offsets, out=offsets)
 
 
+def _without_strays(sample: Sample) -> tuple[Floats, Floats]:
+    """Return the points and weights of all but the few rows that would swamp a variance."""
+    points, weights = sample.points, sample.weights
+    rows = spread_rows(len(points), 512)
+    radii = distances_from(np.median(points[rows], axis=0), points)
+    apart = radii[rows][radii[rows] > 0]
+    kept = radii <= (STRAY_RADII * np.median(apart) if len(apart) else np.inf)
+    if kept.all() or (mass := weights[kept].sum()) < 1 - STRAY_SHARE:
+        return points, weights
+    return points[kept], weights[kept] / mass
+
+
 def by_rule(rule: str, sample: Sample, profile: Profile) -> float:
     """Return σ n^(−1/(d+4)), or Silverman's variant, for the effective number of points."""
     dim, count = sample.points.shape[1], 1 / (sample.weights @ sample.weights)
-    deviation = math.sqrt(weighted_variances(sample.points, sample.weights)[1].mean())
+    deviation = math.sqrt(weighted_variances(*_without_strays(sample))[1].mean())
     if not deviation:
         return 1.0
     count *= (dim + 2) / 4 if rule == "silverman" else 1
