@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from benchmarks.datasets import DEBIAN_FASHION, ROOT
 
 
+@cache
 def letters() -> np.ndarray:
     """20,000 capital letters."""
     return np.loadtxt(ROOT / "data/letters.csv.gz", str, delimiter=",", skiprows=1, usecols=0)

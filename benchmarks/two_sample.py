@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 import slicewise as sw
 from benchmarks import datasets
+from benchmarks.labels import letters as letter_labels
 from benchmarks.timing import Table, duration, run_parts, timed
 from slicewise._core.threads import map_jobs
 
@@ -116,16 +117,9 @@ def one_correlation(rng: np.random.Generator) -> Pair:
     return x, y
 
 
-@cache
-def _letter_labels() -> np.ndarray:
-    return np.loadtxt(
-        datasets.ROOT / "data/letters.csv.gz", str, delimiter=",", skiprows=1, usecols=0
-    )
-
-
 def thinned_letters(rng: np.random.Generator) -> Pair:
     """Of the letters A, B, C and D, the second sample keeps half of the As."""
-    labels = _letter_labels()
+    labels = letter_labels()
     rows = rng.permutation(np.flatnonzero(labels <= "D"))
     kept = rows[400:][(labels[rows[400:]] != "A") | (rng.random(len(rows) - 400) < 0.5)]
     return datasets.letters()[rows[:400]], datasets.letters()[kept[:400]]

@@ -34,7 +34,7 @@ KAPPAS = {
 
 
 def sums(kernel, x, y, weights, gradient=False):
-    return kernel.sums(x, y, weights, tol=0, gradient=gradient, rng=np.random.default_rng(0))
+    return kernel.sums(x, y, weights, gradient=gradient, rng=np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("kind", "operator"), CLOSED_FORMS)

@@ -17,7 +17,7 @@ from slicewise.divergences.unbiasing import own_share, own_values, term_toleranc
 from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
 from slicewise.sums.entry import checked_sums
 from slicewise.sums.exact import ExactSums
-from slicewise.sums.forms import ROUNDING_GROWTH, after_rounding, quadratic_form, term_size
+from slicewise.sums.forms import after_rounding, form_rounding, quadratic_form, term_size
 from slicewise.sums.methods import Auto, Exact, Method, Slicing, as_method
 from slicewise.sums.nonradial import check_own_method
 from slicewise.sums.problem import Problem
@@ -43,8 +43,7 @@ def _by_slices(
     """Return the form by landmarks and slices, or None if they cannot give it."""
     if (form := SlicedForm.start(problem, held.weights[:, 0], rng)) is None:
         return None
-    size = term_size(problem, held.noise_weights[:, 0])
-    rounding = ROUNDING_GROWTH * size * float(np.finfo(problem.x.dtype).eps)
+    rounding = form_rounding(problem, term_size(problem, held.noise_weights[:, 0]))
     # A pass costs the same multiple of the held rows' as it has rows, and all pairs its square.
     exact_cost = ExactSums(problem).cost(1) * len(held.rows) / len(held.points)
     found = (

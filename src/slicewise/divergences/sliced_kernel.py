@@ -86,7 +86,6 @@ class SlicedKernel(NonRadialKernel):
         y: Floats,
         weights: Floats,
         *,
-        tol: float,
         gradient: bool,
         rng: np.random.Generator,
     ) -> Floats:

@@ -9,7 +9,7 @@ from slicewise.estimators.log_density import LogDensity, Sample
 from slicewise.estimators.profiles import GaussianProfile, Profile
 from slicewise.kernels.base import SCALE_LIMITS
 from slicewise.sums.fourier import LARGEST_DIMENSION
-from slicewise.sums.geometry import distances_from, median_distance, spread_rows
+from slicewise.sums.geometry import distances_from, distinct_rows, median_distance, spread_rows
 
 RULES = ("scott", "silverman", "cv")
 # The points that cross-validation leaves out in turn, where a grid makes them cheap and elsewhere.
@@ -61,8 +61,7 @@ def by_rule(rule: str, sample: Sample, profile: Profile) -> float:
 
 def _without_repeats(sample: Sample) -> Sample:
     points = sample.points + 0.0  # so that −0 has the bytes of 0
-    whole_rows = points.view(np.dtype((np.void, points[0].nbytes)))[:, 0]
-    _, first, groups = np.unique(whole_rows, return_index=True, return_inverse=True)
+    first, groups = distinct_rows(points)
     return Sample(points[first], np.bincount(groups, sample.weights).astype(np.float64))
 
 

@@ -98,7 +98,6 @@ class SlicedDrift(Drift):
             np.concatenate([x, samples.y]),
             places,
             np.concatenate(weights)[:, None],
-            tol=0,
             gradient=True,
             rng=self._rng,
         )

@@ -31,11 +31,10 @@ class NonRadialKernel(ABC):
         y: Floats,
         weights: Floats,
         *,
-        tol: float,
         gradient: bool,
         rng: np.random.Generator,
     ) -> Floats:
-        """Return Σ weights[n, c] k(x[n], y[m]) in float64, within `tol`.
+        """Return Σ weights[n, c] k(x[n], y[m]) in float64, exactly.
 
         The shape is (M, C), or (M, C, d) for the gradient in the targets.
         """

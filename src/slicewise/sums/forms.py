@@ -16,6 +16,7 @@ from slicewise.kernels import Energy, Riesz
 from slicewise.kernels.formula import Shape
 from slicewise.sums import costs, fourier
 from slicewise.sums.exact import ExactSums
+from slicewise.sums.geometry import distinct_rows
 from slicewise.sums.memory import Memory
 from slicewise.sums.methods import Auto, Exact, Method, Slicing
 from slicewise.sums.problem import Problem
@@ -58,6 +59,11 @@ def term_size(problem: Problem, weights: Floats) -> float:
         kernel.radial(np.append(np.append(radii[far], near) + typical, [0, typical / 2]))
     )
     return math.hypot(*np.sqrt(squares) * np.maximum(sizes[:-2], sizes[-2:].max()))
+
+
+def form_rounding(problem: Problem, size: float) -> float:
+    """Return the rounding error of a form whose terms have this size."""
+    return ROUNDING_GROWTH * size * float(np.finfo(problem.x.dtype).eps)
 
 
 def is_small(problem: Problem, method: Method) -> bool:
@@ -110,8 +116,7 @@ def _without_copies(problem: Problem, weights: Floats) -> tuple[Problem, Floats]
     x = problem.x
     if not isinstance(x, np.ndarray) or len(np.unique(problem.radii[0])) > FEW_COPIES * len(x):
         return None
-    whole_rows = x.view(np.dtype((np.void, x.itemsize * problem.dim)))[:, 0]
-    _, rows, places = np.unique(whole_rows, return_index=True, return_inverse=True)
+    rows, places = distinct_rows(x)
     net = np.bincount(places, weights).astype(np.float64)
     net[np.abs(net) < 1e-13 * np.bincount(places, np.abs(weights))] = 0
     kept = np.flatnonzero(net) if net.any() else np.zeros(1, np.intp)
@@ -150,8 +155,7 @@ def quadratic_form(
     The error of a forced method is not known, and only that of rounding is given.
     """
     problem = problem.in_working_precision()
-    unit = ROUNDING_GROWTH * term_size(problem, weights)
-    rounding = unit * float(np.finfo(problem.x.dtype).eps)
+    rounding = form_rounding(problem, term_size(problem, weights))
     if is_small(problem, method) or is_left_exact(ExactSums(problem), method, 1):
         found = _exactly(problem, weights)
     else:
@@ -187,7 +191,7 @@ def form_with_gradients(
         else:
             size = term_size(problem, weights)
         total = sum(gradient.sum() for gradient in means.gradients if gradient is not None)
-    rounding = ROUNDING_GROWTH * size * float(np.finfo(problem.x.dtype).eps)
+    rounding = form_rounding(problem, size)
     found = Form(sum(means.within) - 2 * means.between)
     checked = after_rounding(problem, found, rounding)
     if checked is None or (problem.x.dtype == np.float32 and not math.isfinite(total)):

@@ -103,6 +103,13 @@ def median_among(pooled: Floats, samples: Sequence[Floats]) -> float:
     )
 
 
+def distinct_rows(points: Floats) -> tuple[Indices, Indices]:
+    """Return one row for each distinct run of bytes, and each row's place among those."""
+    whole_rows = points.view(np.dtype((np.void, points[0].nbytes)))[:, 0]
+    _, rows, places = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return rows, places
+
+
 def repeated_rows(radii: Floats) -> Indices:
     """Return at least the rows that make up a hundredth of all, given distances from one point."""
     _, places, counts = np.unique(radii, return_inverse=True, return_counts=True)

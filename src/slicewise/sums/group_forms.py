@@ -10,7 +10,7 @@ from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.slices import directions
 from slicewise.sums import costs
-from slicewise.sums.forms import ROUNDING_GROWTH, term_size
+from slicewise.sums.forms import form_rounding, term_size
 from slicewise.sums.line_forms import LineGrids, has_kink
 from slicewise.sums.problem import Problem
 from slicewise.sums.sliced_form import BIAS_SHARE, FEWEST_SETS, fewest_slices
@@ -118,7 +118,7 @@ def _exact_forms(groups: Groups) -> tuple[Floats, Floats]:
         cross += np.tril(cross, -1).T
     sizes = term_size(problem, groups.weights) / np.linalg.norm(groups.weights)
     norms = groups.squared_norms()
-    rounding = ROUNDING_GROWTH * np.finfo(problem.x.dtype).eps * sizes
+    rounding = form_rounding(problem, float(sizes))
     return groups.from_products(own, cross), rounding * np.sqrt(
         norms[:, None] + norms[groups.columns]
     )

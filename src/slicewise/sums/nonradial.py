@@ -33,4 +33,4 @@ class OwnSums:
 
     def apply(self, weights: Floats, gradient: bool = False) -> Floats:
         unused = np.random.default_rng(0)
-        return self.kernel.sums(self.x, self.y, weights, tol=0, gradient=gradient, rng=unused)
+        return self.kernel.sums(self.x, self.y, weights, gradient=gradient, rng=unused)
