@@ -5,6 +5,8 @@ import runpy
 import sys
 
 NAMES = [
+    "ratios",
+    "limits",
     "sums",
     "contract",
     "direction_rules",
