@@ -101,7 +101,7 @@ def _is_foreign(value: UserArray) -> bool:
     ) and array_api_compat.is_array_api_obj(value)
 
 
-def _column_names(value: UserArray) -> list[Any] | None:
+def column_names(value: UserArray) -> list[Any] | None:
     names = getattr(value, "column_names", None) or getattr(value, "columns", None)
     return None if names is None else list(names)
 
@@ -121,7 +121,7 @@ def stays_on_device(value: UserArray) -> bool:
 
 
 def _left_on_device(name: str, tensor: UserArray) -> Floats:
-    """Return what `_numbers` does, without a visit to the host."""
+    """Return what `as_numbers` does, without a visit to the host."""
     from slicewise._core.device_arrays import DeviceArray
 
     _check_untracked(name, tensor)
@@ -129,7 +129,7 @@ def _left_on_device(name: str, tensor: UserArray) -> Floats:
     return cast(Floats, DeviceArray((tensor.float() if single else tensor.double()).contiguous()))
 
 
-def _on_host(name: str, value: UserArray) -> UserArray:
+def host_readable(name: str, value: UserArray) -> UserArray:
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         raise InputError(f"{name} has masked entries: drop or fill them")
     if hasattr(value, "toarray"):
@@ -148,19 +148,19 @@ def _on_host(name: str, value: UserArray) -> UserArray:
 
 
 def _first_text_column(value: UserArray) -> str:
-    for column in _column_names(value) or []:
+    for column in column_names(value) or []:
         try:
-            _numbers("", value[column])
+            as_numbers("", value[column])
         except InputError:
             return f" in column {column!r}"
     return ""
 
 
-def _numbers(name: str, value: UserArray) -> Floats:
+def as_numbers(name: str, value: UserArray) -> Floats:
     """Return float32 for single and half precision (whose sums overflow), or else float64."""
     if type(value) is np.ndarray and value.dtype in WORKING_TYPES and value.flags.c_contiguous:
         return value
-    host = _on_host(name, value)
+    host = host_readable(name, value)
     try:
         array = np.asarray(host)
         if array.dtype == object and hasattr(host, "isna"):
@@ -177,7 +177,7 @@ def _numbers(name: str, value: UserArray) -> Floats:
         ) from None
 
 
-def _magnitude(
+def checked_magnitude(
     name: str, array: Floats, columns: Sequence[Any] | None = None, first_row: int = 0
 ) -> float:
     """Return the largest absolute value, after checking that all are finite."""
@@ -195,18 +195,18 @@ def _magnitude(
 
 def with_shape(name: str, value: UserArray) -> UserArray:
     """Return nested lists as an array, and anything else as it is."""
-    return _numbers(name, value) if isinstance(value, list | tuple) else value
+    return as_numbers(name, value) if isinstance(value, list | tuple) else value
 
 
 def as_number(name: str, value: UserArray) -> float:
     """Return the one number that an array holds."""
-    array = _numbers(name, value)
+    array = as_numbers(name, value)
     if array.size != 1:
         raise InputError(f"{name} must be one number, but has shape {array.shape}")
     return float(array.item())
 
 
-def _point_shape(name: str, shape: Shape) -> Shape:
+def point_shape(name: str, shape: Shape) -> Shape:
     shape = (*shape, 1) if len(shape) == 1 else shape
     if len(shape) != 2:
         raise InputError(f"{name} must have shape (points, dimensions), not {shape}")
@@ -217,7 +217,7 @@ def _point_shape(name: str, shape: Shape) -> Shape:
 
 def point_counts(x: Shape, y: Shape, y_name: str = "y") -> tuple[int, int]:
     """Check the shapes of two samples, and return their numbers of points."""
-    x, y = _point_shape("x", x), _point_shape(y_name, y)
+    x, y = point_shape("x", x), point_shape(y_name, y)
     if x[1] != y[1]:
         raise InputError(
             f"x has {x[1]} dimensions but {y_name} has {y[1]}"
@@ -226,15 +226,15 @@ def point_counts(x: Shape, y: Shape, y_name: str = "y") -> tuple[int, int]:
     return x[0], y[0]
 
 
-def _points(name: str, value: UserArray, may_stay: bool = False) -> tuple[Floats, float]:
-    array = (_left_on_device if may_stay and stays_on_device(value) else _numbers)(name, value)
-    array = array.reshape(_point_shape(name, array.shape))
-    return array, _magnitude(name, array, _column_names(value))
+def checked_points(name: str, value: UserArray, may_stay: bool = False) -> tuple[Floats, float]:
+    array = (_left_on_device if may_stay and stays_on_device(value) else as_numbers)(name, value)
+    array = array.reshape(point_shape(name, array.shape))
+    return array, checked_magnitude(name, array, column_names(value))
 
 
-def _column_order(x: UserArray, y: UserArray, y_name: str = "y") -> list[int] | None:
+def column_order(x: UserArray, y: UserArray, y_name: str = "y") -> list[int] | None:
     """Return where each column of x stands in y, if both name their columns and they differ."""
-    x_names, y_names = _column_names(x), _column_names(y)
+    x_names, y_names = column_names(x), column_names(y)
     if x_names is None or y_names is None or x_names == y_names:
         return None
     in_x, in_y = set(x_names), {name: place for place, name in enumerate(y_names)}
@@ -276,11 +276,11 @@ def as_points(
     the second sample `y_name`. With `may_stay`, points on a GPU are left there.
     """
     home = result_type(np.dtype(np.float64), x=x, **{y_name: y}, **companions)
-    first, magnitude = _points("x", x, may_stay)
+    first, magnitude = checked_points("x", x, may_stay)
     second = first
     if y is not None and y is not x:
-        order = _column_order(x, y, y_name)
-        second, y_magnitude = _points(y_name, y, may_stay)
+        order = column_order(x, y, y_name)
+        second, y_magnitude = checked_points(y_name, y, may_stay)
         magnitude = max(magnitude, y_magnitude)
         point_counts(first.shape, second.shape, y_name)
         if order is not None:
@@ -322,7 +322,7 @@ def check_weight_shape(name: str, shape: Shape, count: int) -> None:
 
 def as_weights(name: str, value: UserArray, count: int) -> Floats:
     """Return finite float64 weights of shape (count,) or (count, columns)."""
-    array = _numbers(name, value).astype(np.float64, copy=False)
+    array = as_numbers(name, value).astype(np.float64, copy=False)
     check_weight_shape(name, array.shape, count)
-    _magnitude(name, array, _column_names(value))
+    checked_magnitude(name, array, column_names(value))
     return array

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import _column_order, check_weight_shape, point_counts, working_type
+from slicewise._core.inputs import check_weight_shape, column_order, point_counts, working_type
 from slicewise._core.types import Floats, UserArray
 from slicewise.distributed.blocks import Block, fingerprints
 from slicewise.distributed.rows import Rows
@@ -57,7 +57,7 @@ class Pair:
             raise InputError("y is None, but a divergence needs two samples")
         first, second = as_stored("x", x), as_stored("y", y)
         point_counts(first.shape, second.shape)
-        both = _rows(first, x_weights, None), _rows(second, y_weights, _column_order(first, second))
+        both = _rows(first, x_weights, None), _rows(second, y_weights, column_order(first, second))
         x_side, y_side = (
             Survey.of(rows, partial(_mean_weight, rows)).scaled(1 / len(rows)) for rows in both
         )

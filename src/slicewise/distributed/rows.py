@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import Shape, _numbers
+from slicewise._core.inputs import Shape, as_numbers
 from slicewise._core.threads import one_thread, thread_count
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.distributed.blocks import CHANGED, Block
@@ -37,7 +37,7 @@ class _Span:
     rows: slice
 
     def read(self, piece: Any) -> Floats:
-        values = _numbers(self.name, piece() if isinstance(piece, partial) else piece)
+        values = as_numbers(self.name, piece() if isinstance(piece, partial) else piece)
         if len(values) != self.count:
             raise InputError(CHANGED.format(self.name))
         return values.reshape(self.count, -1)[self.rows]

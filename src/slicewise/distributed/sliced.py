@@ -22,7 +22,7 @@ from slicewise.distributed.rows import Rows
 from slicewise.distributed.survey import Held, rows_on_lines
 from slicewise.divergences.base import Estimate
 from slicewise.divergences.line_metric import Lines
-from slicewise.divergences.max_sliced import MaxSliced, _climb
+from slicewise.divergences.max_sliced import MaxSliced, climb
 from slicewise.divergences.norms import ratio
 from slicewise.divergences.projector import Projector, sorted_lines
 from slicewise.divergences.samples import Samples
@@ -235,7 +235,7 @@ def best_slice(divergence: MaxSliced, pair: Pair, rng: np.random.Generator) -> E
         distances, candidates = distances[order], candidates[order]
         if whole.metric.differentiable and not whole.sorts:
             best, steps = slice(FINAL_CLIMBS), min(divergence.steps, FINAL_STEPS)
-            distances[best], candidates[best], gains = _climb(whole, candidates[best], steps)
+            distances[best], candidates[best], gains = climb(whole, candidates[best], steps)
             gain = float(gains.max())
     value = float(distances.max())
     error = gain + value * (whole.precision + shortfall / (on_sample.max() or 1.0))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import Shape, _column_names, _magnitude, _numbers
+from slicewise._core.inputs import Shape, as_numbers, checked_magnitude, column_names
 from slicewise._core.storage import Chunked
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.distributed.unreadable import naming_unreadable
@@ -28,10 +28,10 @@ class Naming:
     def magnitude(self, values: Floats, first_row: int) -> float:
         """Return the largest absolute value of some rows, after checking that all are finite."""
         try:
-            return _magnitude(self.name, values)
+            return checked_magnitude(self.name, values)
         except InputError:
             row = first_row + int(np.isfinite(values).all(axis=1).argmin())
-        return _magnitude(self.at(row), values, self.columns, first_row)
+        return checked_magnitude(self.at(row), values, self.columns, first_row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +67,10 @@ def as_stored(name: str, value: UserArray) -> Stored:
     if isinstance(value, Stored):
         return replace(value, name=name)
     if not hasattr(type(value), "__dask_graph__"):
-        array = np.asarray(value) if isinstance(value, np.memmap) else _numbers(name, value)
+        array = np.asarray(value) if isinstance(value, np.memmap) else as_numbers(name, value)
         if not array.ndim:
             raise InputError(f"{name} must have rows, but is one number")
-        dtype, columns = _numbers(name, array[:0]).dtype, _column_names(value)
+        dtype, columns = as_numbers(name, array[:0]).dtype, column_names(value)
         return Stored([array], [len(array)], array.shape[1:], dtype, columns, name=name)
     if hasattr(value, "chunks") and hasattr(value, "to_delayed"):
         return _dask_array(name, value)
@@ -82,7 +82,7 @@ def as_stored(name: str, value: UserArray) -> Stored:
 def _dask_array(name: str, array: Any) -> Stored:
     if array.ndim not in (1, 2):
         raise InputError(f"{name} is a Dask array, so it must have 1 or 2 axes, not {array.shape}")
-    dtype = _numbers(name, np.empty(0, array.dtype)).dtype
+    dtype = as_numbers(name, np.empty(0, array.dtype)).dtype
     if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
     if array.ndim == 2 and array.numblocks[1] > 1:
@@ -98,6 +98,6 @@ def _dask_frame(name: str, frame: Any) -> Stored:
     pieces = frame.to_delayed()
     with naming_unreadable([(f"{name} (chunk {k})", piece) for k, piece in enumerate(pieces)]):
         counts = dask.compute(*map(dask.delayed(len), pieces))
-    empty = _numbers(name, frame._meta)
+    empty = as_numbers(name, frame._meta)
     columns = list(frame.columns) if frame.ndim == 2 else None
     return Stored(pieces, counts, empty.shape[1:], empty.dtype, columns, True, name)

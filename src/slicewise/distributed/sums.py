@@ -9,8 +9,8 @@ import numpy as np
 from slicewise._core.inputs import (
     ResultType,
     Shape,
-    _column_order,
     check_weight_shape,
+    column_order,
     point_counts,
     working_type,
 )
@@ -40,7 +40,7 @@ def chunked_sums(
     generator, x = as_generator(rng), as_stored("x", arrays["x"])
     y = x if arrays.get("y", arrays["x"]) is arrays["x"] else as_stored("y", arrays["y"])
     point_counts(x.shape, y.shape)
-    order = _column_order(x, y)
+    order = column_order(x, y)
     weights = as_stored("weights", arrays["weights"]) if "weights" in arrays else None
     if weights is not None:
         check_weight_shape("weights", weights.shape, len(x))

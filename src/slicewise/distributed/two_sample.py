@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import _column_order, point_counts, working_type
+from slicewise._core.inputs import column_order, point_counts, working_type
 from slicewise._core.types import Floats, UserArray
 from slicewise.distributed.blocks import Block
 from slicewise.distributed.dealing import ROUNDS, Dealer
@@ -17,8 +17,8 @@ from slicewise.distributed.survey import SAMPLE_NUMBERS, Survey, rows_in_memory,
 from slicewise.inference.bins import (
     BinnedSample,
     Blocks,
-    _rounded_to_single,
     bin_layout,
+    rounded_to_single,
     whole_runs,
 )
 from slicewise.inference.columns import Columns
@@ -36,7 +36,7 @@ def _summary(plan: Plan, deal: Dealer, dtype: np.dtype[Any], block: Block) -> Su
 
 
 def _in_single(block: Block) -> Block:
-    return replace(block, points=_rounded_to_single(block.points))
+    return replace(block, points=rounded_to_single(block.points))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class ChunkedSamples:
             raise InputError("y is None, but a test needs two samples")
         first, second = as_stored("x", x), as_stored("y", y)
         point_counts(first.shape, second.shape)
-        sides = Rows.of(first), Rows.of(second, None, _column_order(first, second))
+        sides = Rows.of(first), Rows.of(second, None, column_order(first, second))
         if first.dtype != second.dtype:
             # As in memory: ranks would tell every 0.1 in float32 from every 0.1 in float64.
             sides = sides[0].then(_in_single), sides[1].then(_in_single)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from slicewise._core.inputs import _point_shape
+from slicewise._core.inputs import point_shape
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.distributed.blocks import Block
 from slicewise.distributed.rows import Rows
@@ -11,7 +11,7 @@ from slicewise.inference.witness import Witness, lowest
 
 
 def _rows(witness: Witness, stored: Stored) -> Rows:
-    dim = _point_shape(stored.name, stored.shape)[1]
+    dim = point_shape(stored.name, stored.shape)[1]
     return Rows.of(stored, None, witness._order(stored.name, stored, dim))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._core.errors import InputError, check_count
-from slicewise._core.inputs import _on_host, as_points
+from slicewise._core.inputs import as_points, host_readable
 from slicewise._core.labels import label_codes
 from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.divergences.base import Divergence
@@ -50,7 +50,7 @@ class PairwiseResult:
         return self.values[tuple(map(self.labels.index, labels))]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(np.asarray(_on_host("values", self.values)), dtype=dtype, copy=copy)
+        return np.array(np.asarray(host_readable("values", self.values)), dtype=dtype, copy=copy)
 
     def to_pandas(self) -> Any:
         """Return a data frame with the labels as its index and columns."""

@@ -87,14 +87,14 @@ class MaxSliced(SliceDivergence):
             informed = np.vstack([informed, -informed])
         candidates = np.vstack([drawn, axes(drawn.shape[1])])
         chosen = _best_apart(candidates, pair.distances(candidates), self.starts, even)
-        climbs = _climb(pair, np.vstack([informed, chosen]), self.steps).best_first()
+        climbs = climb(pair, np.vstack([informed, chosen]), self.steps).best_first()
         # A top that few climbs reached suggests that there are higher ones that none did.
         good, typical = (climbs.distances[len(climbs.distances) // k] for k in (3, 2))
         for _ in range(HOP_ROUNDS):
             top = climbs.distances[0]
             if top - typical <= AGREEMENT * top:
                 break
-            hops = _climb(pair, _around(climbs.parameters[0], self.starts, rng), self.steps, top)
+            hops = climb(pair, _around(climbs.parameters[0], self.starts, rng), self.steps, top)
             climbs = _Climbs(*map(np.concatenate, zip(climbs, hops, strict=True))).best_first()
             if climbs.distances[0] - top <= AGREEMENT * top:
                 break
@@ -150,7 +150,7 @@ def _slopes_on_sphere(pair: SlicedPair, parameters: Floats) -> tuple[Floats, Flo
     return distances, gradients - np.vecdot(gradients, parameters)[:, None] * parameters
 
 
-def _climb(pair: SlicedPair, parameters: Floats, steps: int, record: float = 0.0) -> _Climbs:
+def climb(pair: SlicedPair, parameters: Floats, steps: int, record: float = 0.0) -> _Climbs:
     """Ascend from every row at once. `record` is the largest distance of earlier climbs."""
     distances, slopes = _slopes_on_sphere(pair, parameters)
     # For a shift of the mean, a rate of 1 lands on the top.

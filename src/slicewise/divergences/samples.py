@@ -9,9 +9,9 @@ from slicewise._core.errors import InputError
 from slicewise._core.inputs import (
     ResultType,
     Shape,
-    _column_order,
     as_points,
     as_weights,
+    column_order,
     with_shape,
 )
 from slicewise._core.types import Floats, UserArray
@@ -156,4 +156,4 @@ def _item(
     x_weights, x_total = as_probabilities("x_weights", x_weights, len(first))
     y_weights, y_total = as_probabilities("y_weights", y_weights, len(second))
     samples = Samples(first, second, x_weights, y_weights)
-    return Item(samples, (x_total, y_total), result_type, _column_order(x, y))
+    return Item(samples, (x_total, y_total), result_type, column_order(x, y))

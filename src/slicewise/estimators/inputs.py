@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import _column_names, as_points, as_weights
+from slicewise._core.inputs import as_points, as_weights, column_names
 from slicewise._core.types import Floats, UserArray
 
 
@@ -33,14 +33,14 @@ def training_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]
     """Return a float64 copy of the rows, and their own float type. The columns are remembered."""
     checked = _checked(estimator, X, reset=True)
     # scikit-learn remembers only labels that are strings.
-    estimator._columns = _column_names(X) or []
+    estimator._columns = column_names(X) or []
     return checked
 
 
 def query_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]]:
     """Return the rows in float64, with the columns in the order of `fit`, and their float type."""
     check_is_fitted(estimator)
-    fitted, given = estimator._columns, _column_names(X) or []
+    fitted, given = estimator._columns, column_names(X) or []
     if given != fitted and set(given) == set(fitted) and len(set(given)) == len(fitted):
         X = X.select(fitted) if hasattr(X, "column_names") else X[fitted]
     return _checked(estimator, X, reset=False)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import _magnitude, _numbers, as_points
+from slicewise._core.inputs import as_numbers, as_points, checked_magnitude
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.flows.drift import Drift, Reading, between
 from slicewise.flows.loop import Callback, Controls, Limits, Run, Snapshots
@@ -140,7 +140,7 @@ class _CheckedScore:
         given = self._export(x)
         found = self._score(given)
         # A score that comes from autodiff may still hang on its graph.
-        found = _numbers("the score", found.detach() if hasattr(found, "detach") else found)
+        found = as_numbers("the score", found.detach() if hasattr(found, "detach") else found)
         if found.shape not in (x.shape, tuple(given.shape)):
             raise InputError(
                 f"score must return the gradient of log p at each particle, with shape "
@@ -162,7 +162,7 @@ class _SteinDrift(Drift):
         self._score, self._kernel, self._sums = score, kernel, sums
         self._whiten = whiten and kernel.needs_scale
         scores = score(start)
-        _magnitude("the score of x", scores)
+        checked_magnitude("the score of x", scores)
         ranges = np.ptp(some_rows(start, SCALE_ROWS), axis=0)
         self._widths = ranges if ranges.all() else local_widths(score, start, scores)
         self._measure(start)

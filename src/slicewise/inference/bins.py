@@ -41,7 +41,7 @@ def as_samples(x: UserArray, y: UserArray) -> tuple[Floats, Floats]:
     if _is_single(x) == _is_single(y):
         return first, second
     # Ranks would tell every 0.1 in float32 from every 0.1 in float64.
-    return _rounded_to_single(first), _rounded_to_single(second)
+    return rounded_to_single(first), rounded_to_single(second)
 
 
 def _is_single(sample: UserArray) -> bool:
@@ -49,7 +49,7 @@ def _is_single(sample: UserArray) -> bool:
     return all(str(own).lower().endswith("float32") for own in types)
 
 
-def _rounded_to_single(points: Floats) -> Floats:
+def rounded_to_single(points: Floats) -> Floats:
     """Values outside the range of float32 stay as they are."""
     with np.errstate(over="ignore", under="ignore"):
         single = points.astype(np.float32)

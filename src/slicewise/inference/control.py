@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError, check_number
-from slicewise._core.inputs import _column_names, as_points
+from slicewise._core.inputs import as_points, column_names
 from slicewise._core.labels import label_codes
 from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
@@ -214,7 +214,7 @@ def compare_to_control(
     if len(labels) < 2:
         raise InputError(f"groups has no label but the control's, {control!r}")
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    named = Columns.of(columns, _column_names(x), points.shape[1])
+    named = Columns.of(columns, column_names(x), points.shape[1])
     study = _Study(
         points, named, members.pop(listed.index(control)), _units(blocks, len(points)), chosen
     )

@@ -13,7 +13,7 @@ from slicewise._core.types import Floats, Indices
 from slicewise.inference.rounding import slack
 from slicewise.kernels import Gaussian, Kernel, Laplace
 from slicewise.kernels.formula import DISTANCE, Formula
-from slicewise.sums.landmarks import POINTS_PER_LANDMARK, _cell_means
+from slicewise.sums.landmarks import POINTS_PER_LANDMARK, cell_means
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Level:
     def fit(cls, sample: Floats, design: Design) -> "Level | None":
         """Fit to scaled rows in random order. Return None if they are all alike."""
         count = design.landmarks
-        landmarks = _cell_means(sample[: POINTS_PER_LANDMARK * count], count, sample[:0])
+        landmarks = cell_means(sample[: POINTS_PER_LANDMARK * count], count, sample[:0])
         if len(landmarks) < 2:
             return None
         distances = pair_matrix(DISTANCE, landmarks, sample[-ROWS_FOR_SPACING:])

@@ -8,7 +8,7 @@ import numpy as np
 
 from slicewise._core import threads
 from slicewise._core.errors import check_count
-from slicewise._core.inputs import _column_names
+from slicewise._core.inputs import column_names
 from slicewise._core.storage import is_chunked
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.inference.bins import BinnedSample, Blocks, as_samples, as_units, into_bins
@@ -132,7 +132,7 @@ def two_sample_test(
         True
     """
     n_resamples = check_count("n_resamples", n_resamples, most=MOST_RESAMPLES)
-    report, names = Progress(progress), _column_names(x)
+    report, names = Progress(progress), column_names(x)
     # A stream of its own: were the rows shuffled with the same seed, the bins would undo that.
     generator = np.random.default_rng(as_generator(rng).integers(2**63, size=2))
     if divergence is not None:

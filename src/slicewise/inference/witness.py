@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from slicewise._backends.cpu.binning import find_cells
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.errors import InputError, check_count
-from slicewise._core.inputs import _column_names, _column_order, _points, result_type
+from slicewise._core.inputs import checked_points, column_names, column_order, result_type
 from slicewise._core.storage import is_chunked
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats, Indices, UserArray
@@ -78,14 +78,14 @@ class Witness:
         if width != (dim := len(self._plan.edges)):
             raise InputError(f"{name} has {width} dimensions but the samples have {dim}")
         try:
-            return _column_order(SimpleNamespace(columns=self._names), points)
+            return column_order(SimpleNamespace(columns=self._names), points)
         except InputError:
             raise InputError(
-                f"{name} has the columns {_column_names(points)} but the samples have {self._names}"
+                f"{name} has the columns {column_names(points)} but the samples have {self._names}"
             ) from None
 
     def _checked(self, name: str, points: UserArray) -> Floats:
-        array = _points(name, points)[0]
+        array = checked_points(name, points)[0]
         order = self._order(name, points, array.shape[1])
         return array if order is None else array.take(order, axis=1)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from slicewise._core.errors import InputError, check_count, check_number
 from slicewise._core.extras import require
-from slicewise._core.inputs import _numbers
+from slicewise._core.inputs import as_numbers
 from slicewise._core.types import Floats
 from slicewise.flows.result import FlowResult
 from slicewise.flows.scales import some_rows
@@ -28,7 +28,7 @@ class _Scene:
 
     def __init__(self, result: FlowResult) -> None:
         _check(result)
-        states = _numbers("trajectory", result.trajectory)
+        states = as_numbers("trajectory", result.trajectory)
         states = states.reshape(*states.shape[:2], -1)
         self._steps, self._dim = result.trajectory_steps, states.shape[2]
         goal = some_rows(states[-1] if result.target is None else result.target, MOST_POINTS)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import _on_host
+from slicewise._core.inputs import host_readable
 from slicewise.tables.database import scratch_database
 from slicewise.tables.files import open_table
 from slicewise.tables.npy import ArrayTable
@@ -34,7 +34,7 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
         raise InputError(f"{name} is a lazy frame: pass {name}.collect()")
     if not hasattr(source, "columns"):
         try:
-            array = np.asarray(_on_host(name, source))
+            array = np.asarray(host_readable(name, source))
         except ValueError as cause:
             raise InputError(f"{name} must be a data frame, an array or a path ({cause})") from None
         yield ArrayTable(Path(name), array)
