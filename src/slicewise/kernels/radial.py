@@ -85,7 +85,7 @@ class Radial(Kernel):
 
     def _at_zero(self) -> float | None:
         try:
-            value = float(_call("function", self.function, np.zeros(1))[0])
+            value = float(_call("function", self.function, np.zeros(2))[0])
         except InputError as error:
             # This is how functions built on `math` say that they are infinite.
             if isinstance(error.__cause__, ArithmeticError | ValueError):
