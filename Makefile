@@ -7,7 +7,7 @@ TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 COMPILED := $(sort $(shell find src/slicewise/_backends src/slicewise/kernels -name '*.py'))
 export NUMBA_CACHE_DIR := $(CURDIR)/.numba_cache/$(firstword $(shell cat $(COMPILED) | cksum))
 
-.PHONY: demo test test-triton lint format benchmark docs
+.PHONY: demo test test-lowest test-triton lint format benchmark docs
 
 demo: $(VENV)/.installed
 	mkdir -p output
@@ -18,6 +18,14 @@ demo: $(VENV)/.installed
 
 test: lint
 	$(BIN)/pytest -n 2
+
+# The tests, on the lowest version that pyproject.toml allows of each dependency.
+test-lowest:
+	mkdir -p build
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"|\[.*\]//g; s/>=/==/' > build/lowest.txt
+	$(MAKE) build/lowest/.installed-dev VENV=build/lowest PIP_CONSTRAINT=$(CURDIR)/build/lowest.txt
+	build/lowest/bin/pytest -n 2
 
 # Two processes, since Triton chooses its interpreter at import.
 test-triton: $(VENV)/.installed-dev
