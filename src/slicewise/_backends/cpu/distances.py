@@ -17,11 +17,18 @@ from slicewise._backends.cpu.vectors import (
     load_first,
     smaller,
     store,
+    transpose_strip,
 )
 
 LEAF = 48
 # Up to this dimension near pairs are common, and plain differences cost little.
 DIRECT_DIMENSIONS = 4
+
+
+@subroutine
+def padded_rows(first: int, last: int) -> int:
+    """How many rows of a leaf are worked on: the loops take them in threes, fours and sixes."""
+    return (last - first + 12) // 12 * 12
 
 
 @subroutine
@@ -45,10 +52,13 @@ def pack_targets(y: Any, centre: Any, raw: Any, centred: Any) -> None:
     count, dim = y.shape
     width = lanes(y)
     for panel in range(raw.shape[0]):
-        for lane in range(width):
-            row = panel * width + lane
-            row = row if row < count else count - 1
-            for k in range(dim):
+        first = panel * width
+        whole = dim - dim % (width // 4) if first + width <= count else 0
+        for k in range(0, whole, width // 4):
+            transpose_strip(y, first * dim + k, dim, raw, (panel * dim + k) * width)
+        for k in range(whole, dim):
+            for lane in range(width):
+                row = first + lane if first + lane < count else count - 1
                 raw[panel, k, lane] = y[row, k]
         norm = filled(y, 0.0)
         for k in range(dim):
@@ -66,7 +76,7 @@ def centre_sources(x: Any, first: int, last: int, centre: Any, leaf: Any) -> Non
     """
     dim, width = x.shape[1], lanes(x)
     whole = dim - dim % width
-    for j in range(LEAF):
+    for j in range(padded_rows(first, last)):
         row = first + j if first + j < last else last
         norms = filled(x, 0.0)
         for k in range(0, whole, width):
@@ -98,13 +108,16 @@ def add_six_products(rows: Any, at: int, panels: Any, start: int, dim: int, sums
 
 
 @subroutine
-def _by_differences(x: Any, row: int, last: int, raw: Any, panel: int, out: Any, at: int) -> Any:
+def squares_by_differences(
+    x: Any, first: int, last: int, count: int, raw: Any, panel: int, out: Any, at: int
+) -> Any:
+    """Fill `out` from `at` on for `count` sources, and return the least. The last row repeats."""
     dim, width = x.shape[1], lanes(x)
     least = filled(x, 1e300)
-    for j in range(0, 6, 3):
-        one = (row + j if row + j < last else last) * dim
-        two = (row + j + 1 if row + j + 1 < last else last) * dim
-        three = (row + j + 2 if row + j + 2 < last else last) * dim
+    for j in range(0, count, 3):
+        one = (first + j if first + j < last else last) * dim
+        two = (first + j + 1 if first + j + 1 < last else last) * dim
+        three = (first + j + 2 if first + j + 2 < last else last) * dim
         a = b = c = filled(x, 0.0)
         for k in range(dim):
             y = load(raw, (panel * dim + k) * width)
@@ -130,19 +143,23 @@ def tile_squares(
     raw: Any,
     centred: Any,
     panel: int,
-    direct: bool,
+    slack: Any,
     out: Any,
 ) -> Any:
-    """Fill `out`, a vector a source, and return the least squared distance of each target."""
+    """Fill `out`, a vector a source, and return the least squared distance of each target.
+
+    A square need be right only beside `slack` plus itself.
+    """
     dim, width = x.shape[1], lanes(x)
     stride, start = dim + 1, panel * (dim + 1) * width
     norms = load(centred, start + dim * width)
     # |x|² + |y|² − 2 x·y loses digits below this: 5 bits in float32, 10 in float64.
-    cancels = norms * (2.0**-5 if width > 8 else 2.0**-10)
-    least = filled(x, 1e300)
-    for j in range(0, LEAF, 6):
-        redo, nearest = direct, least
-        if not redo:
+    cancels = norms * (2.0**-5 if width > 8 else 2.0**-10) - slack
+    least, near = filled(x, 1e300), False
+    for j in range(0, padded_rows(first, last), 6):
+        nearest = least
+        # After a near pair another is likely, and the products would be wasted.
+        if not near:
             at = j * stride
             a = norms + broadcast(leaf, at + dim)
             b = norms + broadcast(leaf, at + stride + dim)
@@ -158,8 +175,9 @@ def tile_squares(
             store(out, (j + 4) * width, e)
             store(out, (j + 5) * width, f)
             nearest = smaller(smaller(smaller(a, b), smaller(c, d)), smaller(e, f))
-            redo = any_less(nearest, cancels)
-        if redo:
-            nearest = _by_differences(x, first + j, last, raw, panel, out, j * width)
+            near = any_less(nearest, cancels)
+        if near:
+            nearest = squares_by_differences(x, first + j, last, 6, raw, panel, out, j * width)
+            near = any_less(nearest, cancels)
         least = smaller(least, nearest)
     return least

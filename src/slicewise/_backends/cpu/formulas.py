@@ -32,6 +32,7 @@ LOG2_E = math.log2(math.e)
 # Places in the array of parameters.
 SHAPE, RATE, AT_ZERO, TINY, SOFTENING, C0, C1, C2, C3, DIRECT, SPLIT_SQUARE, NEAR, CAP = range(13)
 CAP_TERMS = 6
+SLACK = CAP + CAP_TERMS
 
 # A table holds log2 of the function as polynomial pieces in log2 z.
 TABLE_OCTAVES = 232
@@ -54,11 +55,14 @@ def _table(function: Callable[[Floats], Floats]) -> Floats:
 
 def encode(formula: Formula, dtype: np.dtype[Any]) -> Encoded:
     """Return a formula as the parameters and the table that `evaluate` takes."""
-    parameters = np.zeros(CAP + CAP_TERMS, dtype)
+    parameters = np.zeros(SLACK + 1, dtype)
     head = (formula.shape, formula.rate, formula.at_zero, np.finfo(dtype).tiny, formula.softening)
     parameters[: C0 + len(formula.coefficients)] = head + formula.coefficients
     # A user's function may jump, so whole-number distances must come out as whole numbers.
     parameters[DIRECT] = formula.shape == Shape.CALLBACK
+    # A function that is smooth in r² does not need small squares to many digits.
+    smooth = formula.shape == Shape.EXPONENTIAL
+    parameters[SLACK] = 0.25 / formula.rate if smooth else formula.softening
     # A callback is split by `call_back`, after the compiled loops have given it distances.
     if (split := formula.split) and formula.shape != Shape.CALLBACK:
         parameters[SPLIT_SQUARE : CAP + len(split.cap)] = (split.radius**2, split.near, *split.cap)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._backends.cpu.compiler import compiled, read_only, scratch_arrays, subroutine
-from slicewise._backends.cpu.distances import LEAF, tile_squares
+from slicewise._backends.cpu.distances import LEAF, squares_by_differences
 from slicewise._backends.cpu.formulas import LOG2_E
 from slicewise._backends.cpu.pairs import LARGEST_JOB
 from slicewise._backends.cpu.vectors import (
@@ -106,7 +106,7 @@ def _add_leaf(
     x, log_weights = sources
     panel, logs, wanted, state = scratch
     width, first = lanes(x), leaf * LEAF
-    tile_squares(x, first, x.shape[0] - 1, panel[0], panel, panel, 0, True, logs)
+    squares_by_differences(x, first, x.shape[0] - 1, LEAF, panel, 0, logs, 0)
     _to_logs(logs, LEAF * width, decay, parameters)
     for lane in range(min(width, own.shape[0] - start)):
         if first <= own[start + lane] < first + LEAF:

@@ -15,9 +15,11 @@ from slicewise._backends.cpu.distances import (
     centre_sources,
     find_centre,
     pack_targets,
+    padded_rows,
+    squares_by_differences,
     tile_squares,
 )
-from slicewise._backends.cpu.formulas import DIRECT, TINY, Encoded, evaluate
+from slicewise._backends.cpu.formulas import DIRECT, SLACK, TINY, Encoded, evaluate
 from slicewise._backends.cpu.vectors import (
     VECTOR_BYTES,
     any_less,
@@ -48,11 +50,11 @@ _ALL_WANTED = np.empty((0, 0), np.bool_)
 
 
 @subroutine
-def _add_sums(values: Any, weights: Any, partial: Any, panel: int) -> None:
+def _add_sums(values: Any, count: int, weights: Any, partial: Any, panel: int) -> None:
     width, columns = lanes(values), weights.shape[0]
     for column in range(columns):
         a = b = c = d = filled(values, 0.0)
-        for j in range(0, LEAF, 4):
+        for j in range(0, count, 4):
             a += load(values, j * width) * broadcast(weights, column * LEAF + j)
             b += load(values, (j + 1) * width) * broadcast(weights, column * LEAF + j + 1)
             c += load(values, (j + 2) * width) * broadcast(weights, column * LEAF + j + 2)
@@ -62,11 +64,11 @@ def _add_sums(values: Any, weights: Any, partial: Any, panel: int) -> None:
 
 
 @subroutine
-def _add_mirrored(values: Any, target_weights: Any, panel: int, mirrored: Any) -> None:
+def _add_mirrored(values: Any, count: int, target_weights: Any, panel: int, mirrored: Any) -> None:
     width = lanes(values)
     for column in range(target_weights.shape[0]):
         weight = load(target_weights, column * target_weights.shape[1] + panel * width)
-        for j in range(LEAF):
+        for j in range(count):
             at = (column * LEAF + j) * width
             store(mirrored, at, load(mirrored, at) + weight * load(values, j * width))
 
@@ -94,21 +96,28 @@ def _add_gradients(
 
 @subroutine
 def _add_gradients_by_products(
-    values: Any, weights: Any, leaf: Any, centred: Any, pulls: Any, partial: Any, panel: int
+    values: Any,
+    count: int,
+    weights: Any,
+    leaf: Any,
+    centred: Any,
+    pulls: Any,
+    partial: Any,
+    panel: int,
 ) -> None:
     """Take y Σ pull − Σ pull x, which is three times faster, for a tile with no near pair."""
     width, columns, stride = lanes(values), weights.shape[0], leaf.shape[1]
     dim, zero = stride - 1, filled(values, 0.0)
     for column in range(columns):
         total = zero
-        for j in range(LEAF):
+        for j in range(count):
             pull = load(values, j * width) * broadcast(weights, column * LEAF + j)
             store(pulls, j * width, pull)
             total += pull
         total = total * -0.5  # Panels hold −2 y.
         for k in range(0, dim, 6):
             a = b = c = d = e = f = zero
-            for j in range(LEAF):
+            for j in range(count):
                 pull, at = load(pulls, j * width), j * stride + k
                 a += pull * broadcast(leaf, at)
                 b += pull * broadcast(leaf, at + 1)
@@ -146,36 +155,43 @@ def _run(
     out, mirrored_out, nearest, matrix = outputs
     centre, raw, centred, leaf, weights, squares, values, partial, mirrored = scratch
     width, direct = lanes(x), x.shape[1] <= DIRECT_DIMENSIONS or formula[0][DIRECT] != 0
+    slack = broadcast(formula[0], SLACK)
     find_centre(y, centre)
     pack_targets(y, centre, raw, centred)
     for index in range(leaves.shape[0]):
         first = leaves[index] * LEAF
         rows = x.shape[0] - first if x.shape[0] - first < LEAF else LEAF
         last = first + rows - 1
+        count = padded_rows(first, last)
         if not direct:
             centre_sources(x, first, last, centre, leaf)
         for column in range(weights.shape[0]):
-            for j in range(LEAF):
+            for j in range(count):
                 weights[column, j] = w[first + j, column] if j < rows else 0
         for panel in range(raw.shape[0]):
             if wanted.shape[0] and not wanted[index, panel * width // LEAF]:
                 continue
-            least = tile_squares(x, first, last, leaf, raw, centred, panel, direct, squares)
+            if direct:
+                least = squares_by_differences(
+                    x, first, last, count, raw, panel, squares, np.intp(0)
+                )
+            else:
+                least = tile_squares(x, first, last, leaf, raw, centred, panel, slack, squares)
             store(nearest, panel * width, smaller(load(nearest, panel * width), least))
             if task == GRADIENT and target_weights.shape[0]:
-                evaluate(squares, values, LEAF * width, formula[2], formula[3])
-                _add_mirrored(values, target_weights, panel, mirrored)
-            evaluate(squares, values, LEAF * width, formula[0], formula[1])
+                evaluate(squares, values, count * width, formula[2], formula[3])
+                _add_mirrored(values, count, target_weights, panel, mirrored)
+            evaluate(squares, values, count * width, formula[0], formula[1])
             if task == SUM:
-                _add_sums(values, weights, partial, panel)
-                _add_mirrored(values, target_weights, panel, mirrored)
+                _add_sums(values, count, weights, partial, panel)
+                _add_mirrored(values, count, target_weights, panel, mirrored)
             elif task == GRADIENT:
                 norms = load(centred, ((panel + 1) * centred.shape[1] - 1) * width)
                 if direct or any_less(least, norms * NEAR_PAIR + broadcast(formula[0], TINY)):
                     _add_gradients(values, weights, x, first, rows, raw, partial, panel)
                 else:
                     _add_gradients_by_products(
-                        values, weights, leaf, centred, squares, partial, panel
+                        values, count, weights, leaf, centred, squares, partial, panel
                     )
             else:
                 for j in range(rows):

@@ -189,6 +189,44 @@ def store(emitter: Emitter, data: Any, index: Any, value: Any) -> Any:
     return emitter.context.get_dummy_value()
 
 
+@builtin(
+    types.Array,
+    types.Integer,
+    types.Integer,
+    types.Array,
+    types.Integer,
+    returns=lambda _: types.none,
+)
+def transpose_strip(emitter: Emitter, data: Any, index: Any, stride: Any, out: Any, at: Any) -> Any:
+    """Store as vectors the columns of a strip of rows: a row a lane, a quarter of a vector wide."""
+    builder, width = emitter.builder, emitter.vector.lanes
+    side, number = width // 4, index.type
+    piece = ir.VectorType(emitter.floats.element, side).as_pointer()
+
+    def joined(first: int, count: int) -> Any:
+        if count == 1:
+            place = builder.add(index, builder.mul(stride, number(first)))
+            return builder.load(builder.bitcast(builder.gep(data, [place]), piece), align=1)
+        halves = joined(first, count // 2), joined(first + count // 2 * side, count // 2)
+        return emitter.shuffle(halves[0], range(count * side), halves[1])
+
+    # Each quarter then holds a square, and shuffles within quarters are the cheap ones.
+    vectors = [joined(row, 4) for row in range(side)]
+    low = [q + i + k for q in range(0, width, side) for i in range(side // 2) for k in (0, width)]
+    for _ in range(side // 2):
+        pairs = zip(vectors, vectors[side // 2 :], strict=False)
+        vectors = [
+            emitter.shuffle(a, [lane + half for lane in low], b)
+            for a, b in pairs
+            for half in (0, side // 2)
+        ]
+    for column, vector in enumerate(vectors):
+        builder.store(
+            vector, emitter.address(out, builder.add(at, number(column * width))), align=1
+        )
+    return emitter.context.get_dummy_value()
+
+
 @builtin(Vector, returns=lambda vector: vector.dtype)
 def lane_sum(emitter: Emitter, value: Any) -> Any:
     half = emitter.vector.lanes // 2
