@@ -48,9 +48,13 @@ def blocked_torch(x: np.ndarray, y: np.ndarray, kernel: sw.Kernel) -> Callable[[
     return partial(torch_sum, x, y, kernel, min(TORCH_BLOCKS, key=trial))
 
 
-def nystroem(x: np.ndarray, kernel: sw.Gaussian, count: int, seed: int) -> np.ndarray:
+def nystroem_features(x: np.ndarray, kernel: sw.Gaussian, count: int, seed: int) -> np.ndarray:
     model = Nystroem(gamma=0.5 / kernel.scale**2, n_components=count, random_state=seed)
-    features = model.fit_transform(x)
+    return model.fit_transform(x)
+
+
+def nystroem(x: np.ndarray, kernel: sw.Gaussian, count: int, seed: int) -> np.ndarray:
+    features = nystroem_features(x, kernel, count, seed)
     # Summing rows in float32 one by one would be the larger part of its error.
     return features @ features.sum(axis=0, dtype=np.float64).astype(x.dtype)
 

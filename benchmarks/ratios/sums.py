@@ -13,10 +13,13 @@ import slicewise as sw
 from benchmarks import sum_peers
 from benchmarks.ratios.data import Case
 from benchmarks.ratios.interfaces import on_dask, on_jax, on_numpy, on_torch, one_sample
-from benchmarks.ratios.rows import Peer, Prepare, Row
+from benchmarks.ratios.rows import Peer, Row
 from benchmarks.timing import relative_error
 
 TOL, PROBES, BLOCK = 1e-3, 32, 1000
+# Only the first row takes a million points at d=768, which keeps the group to minutes.
+FEWER = {768: 100_000}
+KernelOf = Callable[[Case], sw.Kernel]
 
 
 def gaussian(case: Case) -> sw.Kernel:
@@ -31,19 +34,31 @@ def dense_kernel(xp, kernel: sw.Kernel, x, y):
     return -xp.sqrt(xp.maximum(squares, 1e-12))
 
 
+def energy(case: Case) -> sw.Kernel:
+    return sw.Energy()
+
+
+def _ones(case: Case) -> np.ndarray:
+    return np.ones(case.count, case.dtype)
+
+
+def _signed(case: Case) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal(case.count).astype(case.dtype)
+
+
 @cache
-def _true_sums(case: Case) -> np.ndarray:
-    probes = case.points[:PROBES].astype(float)
-    parts = np.array_split(case.points, 1 + case.count // BLOCK)
-    return sum(dense_kernel(np, gaussian(case), probes, p.astype(float)).sum(1) for p in parts)
+def _true_sums(kernel: sw.Kernel, weights: Callable, case: Case) -> np.ndarray:
+    probes, parts = case.points[:PROBES].astype(float), 1 + case.count // BLOCK
+    pairs = zip(*(np.array_split(a, parts) for a in (case.points, weights(case))), strict=True)
+    return sum(dense_kernel(np, kernel, probes, x.astype(float)) @ w for x, w in pairs)
 
 
-def judge(case: Case, sums) -> float:
-    return relative_error(np.asarray(sums)[:PROBES], _true_sums(case))
+def _judge(kernel: KernelOf, weights: Callable, case: Case, sums) -> float:
+    return relative_error(np.asarray(sums)[:PROBES], _true_sums(kernel(case), weights, case))
 
 
-def _ours(case: Case) -> Callable:
-    return partial(sw.kernel_sum, kernel=gaussian(case), rng=0)
+def _ours(case: Case, kernel: KernelOf = gaussian) -> Callable:
+    return partial(sw.kernel_sum, kernel=kernel(case), rng=0)
 
 
 def _torch(case: Case) -> Callable:
@@ -53,15 +68,58 @@ def _torch(case: Case) -> Callable:
     return lambda: torch.cdist(x, x).square_().mul_(factor).exp_().sum(1)
 
 
+def _torch_energy(case: Case) -> Callable:
+    if case.count > BLOCK:
+        return partial(sum_peers.torch_sum, case.points, case.points, sw.Energy(), (1024, 1024))
+    x = torch.from_numpy(case.points)
+    return lambda: -torch.cdist(x, x).sum(1)
+
+
 def _scipy(case: Case) -> Callable:
     x, factor = case.points, -0.5 / case.scale**2
     return lambda: np.exp(factor * cdist(x, x, "sqeuclidean")).sum(1)
 
 
-def _nystroem(count: int) -> Prepare:
-    return lambda case: partial(
-        sum_peers.nystroem, case.points, gaussian(case), min(count, case.count), 0
-    )
+def _scipy_energy(case: Case) -> Callable:
+    return lambda: -cdist(case.points, case.points).sum(1)
+
+
+def _nystroem(count: int, case: Case) -> Callable:
+    return partial(sum_peers.nystroem, case.points, gaussian(case), min(count, case.count), 0)
+
+
+def _energy_nystroem(count: int, case: Case) -> Callable:
+    """scikit-learn's takes only positive definite kernels."""
+    x = torch.from_numpy(case.points)
+
+    def sums():
+        distances = torch.cdist(x, x[:count])
+        among = distances[:count].double() - 1e-4 * case.scale * torch.eye(distances.shape[1])
+        return -distances @ torch.linalg.solve(among, distances.sum(0).double()).to(x.dtype)
+
+    return sums
+
+
+def _operator(case: Case) -> Callable:
+    operator = sw.KernelOperator(case.points, kernel=gaussian(case), rng=0)
+    return partial(operator.dot, _signed(case))
+
+
+def _stored_matrix(case: Case) -> Callable:
+    x = torch.from_numpy(case.points)
+    matrix = torch.cdist(x, x).square_().mul_(-0.5 / case.scale**2).exp_().numpy()
+    return partial(matrix.dot, _signed(case))
+
+
+def _stored_features(count: int, case: Case) -> Callable:
+    features = sum_peers.nystroem_features(case.points, gaussian(case), min(count, case.count), 0)
+    weights = _signed(case)
+    return lambda: features @ (weights @ features)
+
+
+def _by_count(name: str, prepare: Callable, most_points: int, **options) -> Peer:
+    first, *finer = (partial(prepare, 2**k) for k in range(4, 11))
+    return Peer(name, first, 1, most_points, tuple(finer), **options)
 
 
 def _jax(case: Case) -> Callable:
@@ -82,16 +140,44 @@ def _dask(case: Case) -> Callable:
 
 TORCH = Peer("torch", _torch, 2)
 SCIPY = Peer("SciPy", _scipy, 2, most_points=100)
-NYSTROEM = Peer(
-    "Nystroem", _nystroem(16), 1, 100_000, finer=tuple(_nystroem(2**k) for k in range(5, 11))
-)
+NYSTROEM = _by_count("Nystroem", _nystroem, 100_000)
 JAX = Peer("JAX", on_jax(_jax, one_sample), 2, most_points=4000)
 DASK = Peer("Dask", on_dask(_dask, one_sample), 2, most_points=4000)
 
-_row = partial(Row, "kernel_sum", judge=judge, tol=TOL)
+ENERGY_PEERS = [
+    Peer("torch", _torch_energy, 2),
+    Peer("SciPy", _scipy_energy, 2, most_points=100),
+    _by_count("Nyström in torch", _energy_nystroem, 100_000),
+]
+OPERATOR_PEERS = [
+    Peer("stored matrix", _stored_matrix, 2),
+    # At d=768 a thousand features err ten times too much.
+    _by_count("stored Nystroem", _stored_features, 100_000, dims=(2, 32)),
+]
+
+_row = partial(Row, "kernel_sum", judge=partial(_judge, gaussian, _ones), tol=TOL)
 ROWS = [
     _row("NumPy", on_numpy(_ours, one_sample), [TORCH, SCIPY, NYSTROEM]),
-    _row("torch", on_torch(_ours, one_sample), [TORCH, NYSTROEM]),
-    _row("JAX", on_jax(_ours, one_sample), [JAX, NYSTROEM]),
-    _row("Dask", on_dask(_ours, one_sample), [DASK, NYSTROEM]),
+    _row("torch", on_torch(_ours, one_sample), [TORCH, NYSTROEM], most_points=FEWER),
+    _row("JAX", on_jax(_ours, one_sample), [JAX, NYSTROEM], most_points=FEWER),
+    _row("Dask", on_dask(_ours, one_sample), [DASK, NYSTROEM], most_points=FEWER),
+    Row(
+        "kernel_sum, energy",
+        "NumPy",
+        on_numpy(partial(_ours, kernel=energy), one_sample),
+        ENERGY_PEERS,
+        partial(_judge, energy, _ones),
+        TOL,
+        FEWER,
+    ),
+    Row(
+        "KernelOperator product",
+        "NumPy",
+        _operator,
+        OPERATOR_PEERS,
+        partial(_judge, gaussian, _signed),
+        TOL,
+        # Random signed weights are summed exactly at d=768, which takes quadratic time.
+        {768: 20_000},
+    ),
 ]
