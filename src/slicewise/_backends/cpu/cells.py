@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
-from slicewise._backends.cpu.vectors import Emitter, Vector, builtin
+from slicewise._backends.cpu.vectors import ARRAY, INTEGER, NOTHING, VECTOR, Emitter, builtin
 
 
 def _addresses(emitter: Emitter, grid: Any, cells: Any, index: Any) -> Iterator[Any]:
@@ -22,7 +21,7 @@ def _addresses(emitter: Emitter, grid: Any, cells: Any, index: Any) -> Iterator[
         yield builder.gep(pairs, [builder.zext(cell, index.type)])
 
 
-@builtin(Vector, types.Array, types.Integer)
+@builtin(VECTOR, ARRAY, INTEGER)
 def split_cells(emitter: Emitter, places: Any, cells: Any, index: Any) -> Any:
     """Store the whole parts of non-negative places, and return their fractions."""
     builder = emitter.builder
@@ -32,7 +31,7 @@ def split_cells(emitter: Emitter, places: Any, cells: Any, index: Any) -> Any:
     return builder.fsub(places, builder.sitofp(whole, emitter.floats))
 
 
-@builtin(Vector, Vector, types.Array, types.Array, types.Integer, returns=lambda _: types.none)
+@builtin(VECTOR, VECTOR, ARRAY, ARRAY, INTEGER, returns=NOTHING)
 def add_to_cells(
     emitter: Emitter, first: Any, second: Any, grid: Any, cells: Any, index: Any
 ) -> Any:
@@ -44,10 +43,9 @@ def add_to_cells(
     for lane, address in enumerate(_addresses(emitter, grid, cells, index)):
         pair = emitter.shuffle(both, [2 * lane, 2 * lane + 1])
         builder.store(builder.fadd(builder.load(address, align=1), pair), address, align=1)
-    return emitter.context.get_dummy_value()
 
 
-@builtin(Vector, types.Array, types.Array, types.Integer)
+@builtin(VECTOR, ARRAY, ARRAY, INTEGER)
 def read_cells(emitter: Emitter, fractions: Any, grid: Any, cells: Any, index: Any) -> Any:
     """Return first + second · fraction for each lane's cell, on a grid of the same precision."""
     # Separate loads beat the gather instruction on many processors.

@@ -1,10 +1,13 @@
-"""The one way in which loops are compiled."""
+"""The one way in which loops are compiled.
+
+Numba takes longer to start than a small job takes, so it is imported by the first call of a loop.
+"""
 
 import math
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,29 +16,36 @@ from slicewise._backends.cpu.vectors import VECTOR_BYTES
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = TypeVar("Array", bound=NDArray[Any])
 
-# Full fastmath would assume away NaN and infinity. Numba's own threads are not used, since they
-# do not survive forks and concurrent calls: loops release the GIL instead.
-# Loops allocate nothing, so they need no reference counts, which cost an atomic step per array.
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
+_starting = threading.Lock()
+
+
+class _Loop:
+    def __init__(self, function: Callable[..., Any], from_python: bool) -> None:
+        self._function, self._from_python = function, from_python
+        self._dispatcher: Any = None
+
+    @property
+    def dispatcher(self) -> Any:
+        with _starting:
+            if self._dispatcher is None:
+                from slicewise._backends.cpu.lowering import jit, let_loops_call
+
+                let_loops_call(_Loop)
+                self._dispatcher = jit(self._function, self._from_python)
+        return self._dispatcher
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._dispatcher or self.dispatcher)(*arguments)
 
 
 def compiled(function: Function) -> Function:
-    """Compile a loop that Python calls, and keep the machine code on disk."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No folder is writable, so every process compiles for itself.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    """Compile a loop that Python calls, by position, and keep the machine code on disk."""
+    return cast(Function, _Loop(function, from_python=True))
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only other loops call, which spares its Python wrapper."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _Loop(function, from_python=False))
 
 
 def read_only(array: Array) -> Array:

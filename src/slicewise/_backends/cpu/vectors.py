@@ -9,49 +9,49 @@ whatever their shape, and are not checked.
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from enum import Enum
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 VECTOR_BYTES = 64
 
 
-class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
-        super().__init__(name=f"Vector({dtype})")
+class Kind(Enum):
+    """What an operation takes or returns. It gets a float as a vector, an array as its address."""
+
+    VECTOR, ARRAY, FLOAT, INTEGER, BOOLEAN, NOTHING = range(6)
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+VECTOR, ARRAY, FLOAT, INTEGER, BOOLEAN, NOTHING = Kind
+
+
+class Operation(NamedTuple):
+    """`emit(emitter, *operands)` is the compiled meaning of `function`."""
+
+    function: Any
+    arguments: Sequence[Kind]
+    returns: Kind
+    emit: Callable[..., Any]
+
+
+# Numba learns of them only when something is compiled.
+OPERATIONS: list[Operation] = []
 
 
 class Emitter:
     """Writes LLVM instructions for vectors of one precision."""
 
-    def __init__(self, context: Any, builder: Any, vector: Vector) -> None:
+    def __init__(self, context: Any, builder: Any, vector: Any) -> None:
         self.context, self.builder, self.vector = context, builder, vector
         self.info = np.finfo(vector.dtype.name)
         self.floats = context.get_value_type(vector)
         self.integers = ir.VectorType(ir.IntType(self.info.bits), vector.lanes)
         self.bias = self.info.maxexp - 1
 
-    def operand(self, value: Any, kind: Any) -> Any:
-        """Turn a scalar into a vector, and an array into the address of its data."""
-        if isinstance(kind, types.Array):
-            return self.context.make_array(kind)(self.context, self.builder, value).data
-        if not isinstance(kind, types.Float):
-            return value
-        scalar = self.context.cast(self.builder, value, kind, self.vector.dtype)
+    def splat(self, scalar: Any) -> Any:
         first = self.builder.insert_element(self.floats(ir.Undefined), scalar, ir.IntType(32)(0))
         return self.shuffle(first, [0] * self.vector.lanes)
 
@@ -74,7 +74,8 @@ class Emitter:
     def intrinsic(self, name: str, operands: Sequence[Any], suffix: str = "") -> Any:
         kind = ir.FunctionType(self.floats, [operand.type for operand in operands])
         full_name = f"llvm.{name}.v{self.vector.lanes}f{self.info.bits}{suffix}"
-        function = cgutils.get_or_insert_function(self.builder.module, kind, full_name)
+        module = self.builder.module
+        function = module.globals.get(full_name) or ir.Function(module, kind, full_name)
         return self.builder.call(function, operands)
 
     def choose(self, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
@@ -88,47 +89,18 @@ class Emitter:
         return total
 
 
-def _operation(
-    function: Any, *arguments: Any, returns: Callable[[Vector], Any] = lambda vector: vector
-) -> Callable[[Callable[..., Any]], Any]:
-    """Register `emit(emitter, *operands)` as the compiled meaning of `function`."""
-
-    def vector_among(kinds: Sequence[Any]) -> Vector | None:
-        holders = (kind for kind in kinds if isinstance(kind, Vector | types.Array))
-        return next((Vector(kind.dtype) for kind in holders), None)
-
-    def result(*kinds: Any) -> Any:
-        fits = all(map(isinstance, kinds, arguments))
-        vector = vector_among(kinds) if fits else None
-        return None if vector is None else returns(vector)
-
-    typers = {
-        1: lambda a: result(a),
-        2: lambda a, b: result(a, b),
-        3: lambda a, b, c: result(a, b, c),
-        4: lambda a, b, c, d: result(a, b, c, d),
-        5: lambda a, b, c, d, e: result(a, b, c, d, e),
-    }
-
-    def register(emit: Callable[..., Any]) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            vector = vector_among(signature.args)
-            assert vector is not None
-            emitter = Emitter(context, builder, vector)
-            return emit(emitter, *map(emitter.operand, values, signature.args))
-
-        type_callable(function)(lambda context: typers[len(arguments)])
-        lower_builtin(function, *arguments)(lower)
-        return function
-
-    return register
-
-
-def builtin(
-    *arguments: Any, returns: Callable[[Vector], Any] = lambda vector: vector
-) -> Callable[[Callable[..., Any]], Any]:
+def builtin(*arguments: Kind, returns: Kind = VECTOR) -> Callable[[Callable[..., Any]], Any]:
     """Make an emitting function callable, without its first argument, in compiled code."""
-    return lambda emit: _operation(emit, *arguments, returns=returns)(emit)
+
+    def declare(emit: Callable[..., Any]) -> Any:
+        OPERATIONS.append(Operation(emit, arguments, returns, emit))
+        return emit
+
+    return declare
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda emitter, left, right: emitter.arithmetic(instruction, left, right)
 
 
 for _function, _instruction in [
@@ -138,35 +110,33 @@ for _function, _instruction in [
     (operator.mul, "fmul"),
     (operator.truediv, "fdiv"),
 ]:
-    for _kinds in [(Vector, Vector), (Vector, types.Float), (types.Float, Vector)]:
-        _operation(_function, *_kinds)(
-            lambda emitter, left, right, name=_instruction: emitter.arithmetic(name, left, right)
-        )
+    for _kinds in [(VECTOR, VECTOR), (VECTOR, FLOAT), (FLOAT, VECTOR)]:
+        OPERATIONS.append(Operation(_function, _kinds, VECTOR, _arithmetic(_instruction)))
 
 
-@builtin(types.Array, returns=lambda _: types.intp)
+@builtin(ARRAY, returns=INTEGER)
 def lanes(emitter: Emitter, data: Any) -> Any:
     """How many of an array's elements fill a vector."""
-    return emitter.context.get_constant(types.intp, emitter.vector.lanes)
+    return ir.IntType(np.iinfo(np.intp).bits)(emitter.vector.lanes)
 
 
-@builtin(types.Array, types.Float)
+@builtin(ARRAY, FLOAT)
 def filled(emitter: Emitter, data: Any, value: Any) -> Any:
     """One value in every lane, in an array's precision."""
     return value
 
 
-@builtin(types.Array, types.Integer)
+@builtin(ARRAY, INTEGER)
 def load(emitter: Emitter, data: Any, index: Any) -> Any:
     return emitter.builder.load(emitter.address(data, index), align=1)
 
 
-@builtin(types.Array, types.Integer, types.Integer)
+@builtin(ARRAY, INTEGER, INTEGER)
 def load_first(emitter: Emitter, data: Any, index: Any, count: Any) -> Any:
     """`count` elements and then zeros. Memory past those elements is not touched."""
     builder, width = emitter.builder, emitter.vector.lanes
     places = emitter.floats([float(lane) for lane in range(width)])
-    limit = emitter.operand(builder.sitofp(count, emitter.floats.element), emitter.vector.dtype)
+    limit = emitter.splat(builder.sitofp(count, emitter.floats.element))
     operands = [
         emitter.address(data, index),
         ir.IntType(32)(1),
@@ -176,26 +146,25 @@ def load_first(emitter: Emitter, data: Any, index: Any, count: Any) -> Any:
     return emitter.intrinsic("masked.load", operands, suffix=".p0")
 
 
-@builtin(types.Array, types.Integer)
+@builtin(ARRAY, INTEGER)
 def broadcast(emitter: Emitter, data: Any, index: Any) -> Any:
     """One element of an array in every lane."""
     element = emitter.builder.load(emitter.builder.gep(data, [index]))
-    return emitter.operand(element, emitter.vector.dtype)
+    return emitter.splat(element)
 
 
-@builtin(types.Array, types.Integer, Vector, returns=lambda _: types.none)
+@builtin(ARRAY, INTEGER, VECTOR, returns=NOTHING)
 def store(emitter: Emitter, data: Any, index: Any, value: Any) -> Any:
     emitter.builder.store(value, emitter.address(data, index), align=1)
-    return emitter.context.get_dummy_value()
 
 
 @builtin(
-    types.Array,
-    types.Integer,
-    types.Integer,
-    types.Array,
-    types.Integer,
-    returns=lambda _: types.none,
+    ARRAY,
+    INTEGER,
+    INTEGER,
+    ARRAY,
+    INTEGER,
+    returns=NOTHING,
 )
 def transpose_strip(emitter: Emitter, data: Any, index: Any, stride: Any, out: Any, at: Any) -> Any:
     """Store as vectors the columns of a strip of rows: a row a lane, a quarter of a vector wide."""
@@ -224,10 +193,9 @@ def transpose_strip(emitter: Emitter, data: Any, index: Any, stride: Any, out: A
         builder.store(
             vector, emitter.address(out, builder.add(at, number(column * width))), align=1
         )
-    return emitter.context.get_dummy_value()
 
 
-@builtin(Vector, returns=lambda vector: vector.dtype)
+@builtin(VECTOR, returns=FLOAT)
 def lane_sum(emitter: Emitter, value: Any) -> Any:
     half = emitter.vector.lanes // 2
     while half:
@@ -236,29 +204,29 @@ def lane_sum(emitter: Emitter, value: Any) -> Any:
     return emitter.builder.extract_element(value, ir.IntType(32)(0))
 
 
-@builtin(Vector, Vector, Vector, Vector)
+@builtin(VECTOR, VECTOR, VECTOR, VECTOR)
 def if_less(emitter: Emitter, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return emitter.choose(left, right, then, otherwise)
 
 
-@builtin(Vector, Vector, returns=lambda _: types.boolean)
+@builtin(VECTOR, VECTOR, returns=BOOLEAN)
 def any_less(emitter: Emitter, left: Any, right: Any) -> Any:
     bits = ir.IntType(emitter.vector.lanes)
     mask = emitter.builder.bitcast(emitter.builder.fcmp_ordered("<", left, right), bits)
     return emitter.builder.icmp_unsigned("!=", mask, bits(0))
 
 
-@builtin(Vector, Vector)
+@builtin(VECTOR, VECTOR)
 def smaller(emitter: Emitter, left: Any, right: Any) -> Any:
     return emitter.choose(left, right, left, right)
 
 
-@builtin(Vector)
+@builtin(VECTOR)
 def sqrt(emitter: Emitter, value: Any) -> Any:
     return emitter.intrinsic("sqrt", [value])
 
 
-@builtin(Vector)
+@builtin(VECTOR)
 def exp2(emitter: Emitter, power: Any) -> Any:
     """2^power, for powers that do not overflow. Results below the normal range are 0."""
     builder, digits = emitter.builder, emitter.info.nmant
@@ -278,7 +246,7 @@ def exp2(emitter: Emitter, power: Any) -> Any:
     )
 
 
-@builtin(Vector)
+@builtin(VECTOR)
 def log2(emitter: Emitter, value: Any) -> Any:
     """The logarithm of a normal positive number; finite for 0."""
     builder, digits = emitter.builder, emitter.info.nmant
