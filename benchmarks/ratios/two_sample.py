@@ -6,7 +6,6 @@ from functools import partial
 
 import dask
 import numpy as np
-import torch
 from scipy.stats import false_discovery_control
 
 import slicewise as sw
@@ -19,12 +18,15 @@ RESAMPLES, GROUPS = 999, 5
 
 def dense_pvalue(x: np.ndarray, y: np.ndarray) -> float:
     """The energy test as one matrix of distances times one of permuted signs."""
-    pooled = torch.from_numpy(np.concatenate([x, y]))
-    signs = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)]).astype(x.dtype)
-    splits = np.tile(signs, (RESAMPLES + 1, 1))
+    pooled = np.concatenate([x, y])
+    norms, distances = np.vecdot(pooled, pooled), pooled @ (-2 * pooled.T)
+    distances += norms
+    distances += norms[:, None]
+    np.sqrt(np.abs(distances, out=distances), out=distances)
+    splits = np.tile(np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)]), (RESAMPLES + 1, 1))
     np.random.default_rng(0).permuted(splits[1:], axis=1, out=splits[1:])
-    weights = torch.from_numpy(splits)
-    values = ((weights @ torch.cdist(pooled, pooled)) * weights).sum(1).numpy()
+    splits = splits.astype(x.dtype, copy=False)
+    values = np.vecdot(splits @ distances, splits)
     return float(np.mean(values <= values[0]))
 
 
@@ -69,5 +71,11 @@ _row = partial(Row, judge=lambda case, result: math.nan, tol=0.0)
 ROWS = [
     _row("two_sample_test", "NumPy", on_numpy(_test, two_samples), [DENSE, DCOR]),
     _row("two_sample_test", "Dask", on_dask(_test, two_samples), [GATHERED]),
-    _row("compare_to_control", "NumPy", on_numpy(_groups, one_sample), [LOOP]),
+    _row(
+        "compare_to_control",
+        "NumPy",
+        on_numpy(_groups, one_sample),
+        [LOOP],
+        most_points={768: 100_000},
+    ),
 ]

@@ -80,9 +80,10 @@ def test_summaries_match_brute_force_and_add_up():
     added = reduce(add, (plan.summarize(BinnedSample(points[p], bins[p], 4)) for p in parts))
 
     members = np.eye(5)[bins]
-    cells = np.eye(64)[(plan.edges < points[:, :, None]).sum(axis=2)]
-    level = plan.levels[-1]
-    values = np.exp(-level.formula.rate * cdist(plan.scaling(points), level.landmarks) ** 2)
+    cells = np.eye(72)[(plan.cells.edges < points[:, :, None]).sum(axis=2)]
+    kernels = plan.kernels
+    squares = kernels.rates * cdist(plan.scaling(points), kernels.landmarks, "sqeuclidean")
+    values = np.exp(-np.where(kernels.laplace, np.sqrt(squares), squares))
     for summary in (whole, added):
-        assert_array_equal(summary.counts, np.einsum("nb,ndc->bdc", members, cells))
-        assert_allclose(summary.sums[-1], members.T @ values, rtol=1e-4, atol=1e-5)
+        assert_array_equal(summary.counts, np.einsum("nb,ndc->dcb", members, cells))
+        assert_allclose(summary.sums[:, : len(kernels)], members.T @ values, rtol=1e-4, atol=1e-5)

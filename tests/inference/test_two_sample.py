@@ -117,6 +117,19 @@ def test_finds_a_few_wild_rows_among_many():
     assert set(result.witness.extreme_rows(x, y)[1]) <= set(np.flatnonzero(y[:, 1] > 2.5))
 
 
+@pytest.mark.parametrize(
+    ("rows", "wild", "shape"),
+    [(5000, 30, np.asarray), (5000, -30, np.exp), (100_000, 20, np.asarray)],
+)
+def test_finds_gross_outliers_that_ranks_hide(rows, wild, shape):
+    x, y = map(shape, shifted(rows))
+    y[: abs(wild), 1] = wild * 1e5
+    result = sw.two_sample_test(x, y, rng=0)
+    assert result.pvalue < 0.01
+    assert result.columns[0].name == 1
+    assert result.witness.extreme_rows(x, y)[1].max() < abs(wild)
+
+
 @pytest.mark.parametrize("rows", [40, 3000])
 @pytest.mark.parametrize(
     "change",

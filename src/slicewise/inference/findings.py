@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from slicewise._backends.cpu.scoring import step_down
 from slicewise._core.threads import run_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.inference.columns import moved_shares
 from slicewise.inference.progress import SILENT, Progress
 from slicewise.inference.scores import BALANCED_LEVEL, Scores
-from slicewise.inference.splits import Masks, Splits
+from slicewise.inference.splits import Splits
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,19 @@ def _resampled(
     """
     order = np.argsort(observed, kind="stable")
     null, as_large = np.empty(splits.count), np.zeros(len(order), np.intp)
-
-    def tally(masks: Masks) -> tuple[Floats, Indices]:
-        joint, columns = scores.of_columns(masks)
-        rivals = np.maximum(np.maximum.accumulate(columns[:, order], axis=1), joint[:, None])
-        return rivals[:, -1].copy(), (rivals >= observed[order] - scores.rounding).sum(axis=0)
+    bars = observed - np.float32(scores.rounding)
 
     def work(batch: slice) -> tuple[Floats, Indices]:
-        largest, counts = zip(*map(tally, scores.in_parts(splits.masks(batch))), strict=True)
-        return np.concatenate(largest), np.sum(counts, axis=0)
+        largest, reached = [], np.zeros_like(as_large)
+        for masks in scores.in_parts(splits.masks(batch)):
+            tests = scores.of_tests(masks)
+            largest.append(tests[: scores.joint, : len(masks)].max(axis=0))
+            step_down(scores.by_column(tests), order, bars, largest[-1], reached)
+        return np.concatenate(largest), reached
 
     def collect(batch: slice, found: tuple[Floats, Indices]) -> None:
         null[batch] = found[0]
-        as_large[order] += found[1]
+        as_large[:] += found[1]
         progress(batch.stop / splits.count)
 
     run_jobs(work, splits.batches, collect)
@@ -76,21 +77,18 @@ def _resampled(
 
 
 def find(scores: Scores, splits: Splits, progress: Progress = SILENT) -> Findings:
-    plan, tests = scores.plan, scores.of_tests(splits.observed)[0]
-    statistic, observed = float(tests.max()), scores.of_columns(splits.observed)[1][0]
+    plan, padded = scores.plan, scores.of_tests(splits.observed)
+    tests, observed = padded[:, 0], scores.by_column(padded)[:, :, 0].max(axis=1)
     null, as_large = _resampled(scores, splits, observed, progress)
 
     effects = moved_shares(plan.columns, plan.categories, *scores.histograms)
-    columns = tuple(
-        ColumnChange(
-            plan.columns.names[k],
-            float(observed[k]),
-            splits.pvalue(int(as_large[k])),
-            float(effects[k]),
-        )
-        for k in np.lexsort((-effects, as_large))
+    pvalues = map(splits.pvalue, as_large.tolist())
+    changes = list(
+        map(ColumnChange, plan.columns.names, observed.tolist(), pvalues, effects.tolist())
     )
-    significant = float(np.quantile(null, 1 - BALANCED_LEVEL))
+    columns = tuple(changes[k] for k in np.lexsort((-effects, as_large)).tolist())
+    statistic = float(tests.max())
+    significant = float(np.sort(null)[int((1 - BALANCED_LEVEL) * len(null))])
     features, changed = scores.telling(tests, min(statistic, significant))
     pvalue = splits.pvalue(int((null >= statistic - scores.rounding).sum()))
     return Findings(

@@ -5,15 +5,16 @@ each level of kernels, one for each aspect of each column, and one for each aspe
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from slicewise._backends.cpu import scoring
+from slicewise._backends.cpu.compiler import read_only
 from slicewise._core.threads import blocks, map_jobs
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import Floats, Marks
 from slicewise.inference.bins import BinnedSample, pooled_subsample
-from slicewise.inference.columns import Aspect, Columns, cell_features
+from slicewise.inference.cells import Aspect, CellFeatures
+from slicewise.inference.columns import Columns
 from slicewise.inference.progress import SILENT, Progress
 from slicewise.inference.splits import Masks, Splits
 from slicewise.inference.summary import PLAN_ROWS, Plan, Summary
@@ -21,39 +22,26 @@ from slicewise.inference.summary import PLAN_ROWS, Plan, Summary
 # Splits that measure each test's null distribution. They are drawn apart from the resamples, and
 # so their noise can cost a little power but never the level.
 CALIBRATION_SPLITS = 512
-# Features have variance 1, so these are free of units. They keep rounding from being scaled up.
-LEAST_SQUARE, LEAST_DEVIATION, MOST_EXPLAINED = 1e-4, 1e-2, 0.995
+# These keep rounding from being scaled up.
+LEAST_DEVIATION, LEAST_SKEW = 1e-2, 2e-2
+MOST_SKEW = 2.0
 # The joint tests and the columns' tests get about equal shares of this level.
 BALANCED_LEVEL = 0.05
-ENTRIES_AT_ONCE, FEWEST_SPLITS_AT_ONCE = 2**20, 32
+SCORES_AT_ONCE, FEWEST_SPLITS_AT_ONCE, FEATURES_AT_ONCE = 2**20, 64, 1024
 
 
-@dataclass(frozen=True, eq=False)
-class Normalisation:
-    """Maps each test's cube root, which is nearly normal already, to a z-score."""
+def _normalisation(moments: Floats, handicaps: Floats) -> Floats:
+    """Return the terms that map each test's cube root, nearly normal already, to a z-score.
 
-    mean: Floats
-    deviation: Floats
-    skew: Floats
-
-    @staticmethod
-    def power_sums(roots: Floats) -> Floats:
-        squares = roots * roots
-        return np.array([roots.sum(axis=0), squares.sum(axis=0), (squares * roots).sum(axis=0)])
-
-    @classmethod
-    def of(cls, moments: Floats) -> "Normalisation":
-        """Fit to the means of the first three powers."""
-        mean, second, third = moments
-        deviation = np.sqrt(np.maximum(second - mean**2, LEAST_DEVIATION**2))
-        skew = (third - 3 * mean * second + 2 * mean**3) / deviation**3
-        return cls(mean, deviation, np.clip(skew, 1e-3, 2.0))
-
-    def __call__(self, roots: Floats) -> Floats:
-        # Wilson and Hilferty's formula takes out the skew that is left.
-        z, skew = (roots - self.mean) / self.deviation, self.skew
-        scores: Floats = 6 / skew * (np.cbrt(1 + skew / 2 * z) - 1) + skew / 6
-        return scores
+    `moments` are the means of its first three powers. Wilson and Hilferty's formula takes out the
+    skew that is left.
+    """
+    mean, second, third = moments
+    deviation = np.sqrt(np.maximum(second - mean**2, LEAST_DEVIATION**2))
+    skew = ((third - 3 * mean * second + 2 * mean**3) / deviation**3).clip(LEAST_SKEW, MOST_SKEW)
+    slope = skew / 2 / deviation
+    terms = [slope, 1 - slope * mean, 6 / skew, skew / 6 - 6 / skew - handicaps]
+    return np.ascontiguousarray(np.transpose(terms), np.float32)
 
 
 def _critical(tests: int) -> float:
@@ -72,33 +60,31 @@ class Scores:
 
     def __init__(self, plan: Plan, x: Summary, y: Summary, rng: np.random.Generator) -> None:
         self.plan = plan
-        self.histograms = [own.counts.sum(axis=0, dtype=np.float64) for own in (x, y)]
-        self.x_bins, self.y_bins = len(x.counts) - 1, len(y.counts) - 1
-        self.rows = np.concatenate([x.rows[:-1], y.rows[:-1]])
-        self._joint = len(plan.levels) + len(Aspect)
-        self._count = self._joint + len(Aspect) * len(plan.columns.names)
+        self.histograms = [np.einsum("dcb->dc", own.counts, dtype=np.int64) for own in (x, y)]
+        self.x_bins, self.y_bins = len(x.sums) - 1, len(y.sums) - 1
+        self.rows = np.concatenate([own.counts[0, :, :-1].sum(0, np.float64) for own in (x, y)])
+        self.joint = len(plan.levels) + len(Aspect)
+        self._count = self.joint + len(Aspect) * len(plan.columns.names)
 
-        counts = np.concatenate([x.counts[:-1], y.counts[:-1]])
-        self._cell_features, aspects = cell_features(counts.sum(axis=0, dtype=np.float64))
-        tests = self._joint + len(Aspect) * plan.columns.owners[:, None] + aspects
-        coordinates, places = np.nonzero(self._cell_features.any(axis=1))
-        order = np.argsort(tests[coordinates, places], kind="stable")
-        self._kept = coordinates[order], places[order]
+        movable = np.add(*self.histograms, dtype=float) - x.counts[..., -1] - y.counts[..., -1]
+        self._of_cells = CellFeatures.of(plan.cells, movable)
+        self.means, self.features = self._features(x, y, movable / self.rows.sum())
         # The test that each feature belongs to.
-        sizes = [len(level.landmarks) for level in plan.levels]
-        self._tests = np.append(np.repeat(np.arange(len(sizes)), sizes), tests[self._kept])
-        self._used, self._starts = np.unique(self._tests, return_index=True)
-        self.means, self.features = self._features(x, y, counts)
-        spreads = np.einsum("fb,fb,b->f", self.features, self.features, 1 / self.rows)
-        self._variation = self._by_test(spreads[None]) + LEAST_SQUARE
+        owners = plan.columns.owners[self._of_cells.coordinates]
+        self._tests = np.append(
+            np.repeat(np.arange(len(plan.levels)), [len(v.whitening) for v in plan.levels] or 0),
+            self.joint + len(Aspect) * owners + self._of_cells.aspects,
+        )
+        spreads = np.vecdot(self.features / self.rows.astype(np.float32), self.features)
+        variation = self._with_totals(np.bincount(self._tests, spreads, self._count)[:, None])[:, 0]
+        self._used = np.flatnonzero(variation)
+        self._variation = (variation + scoring.LEAST_SQUARE).astype(np.float32)
 
-        alone = int((self._used >= self._joint).sum())
-        self._handicaps = np.full(self._count, np.inf)
-        self._handicaps[self._used] = max(0.0, _critical(alone) - _critical(self._joint))
-        self._handicaps[: self._joint] = 0.0
+        handicaps, alone = np.zeros(self._count), int((self._used >= self.joint).sum())
+        handicaps[self.joint :] = max(0.0, _critical(alone) - _critical(self.joint))
         splits = Splits.draw(self.x_bins, self.y_bins, CALIBRATION_SPLITS, rng)
         sums = map_jobs(lambda batch: self._power_sums(splits.masks(batch)), splits.batches)
-        self._normalised = Normalisation.of(np.sum(sums, axis=0) / splits.count)
+        self._terms = _normalisation(np.sum(sums, axis=0) / splits.count, handicaps)
 
     @classmethod
     def of(
@@ -115,70 +101,66 @@ class Scores:
         x_summary = plan.summarize(x, progress.stage(0, share))
         return cls(plan, x_summary, plan.summarize(y, progress.stage(share, 1)), rng)
 
-    def _features(self, x: Summary, y: Summary, counts: NDArray[np.int32]) -> tuple[Floats, Floats]:
+    def _features(self, x: Summary, y: Summary, shares: Floats) -> tuple[Floats, Floats]:
         """Return each feature's pooled mean, and its (features, bins) sums less that mean."""
-        means = np.empty(len(self._tests))
-        features = np.empty((len(self._tests), len(self.rows)), np.float32)
+        kernels, cells = len(self.plan.kernels), self._of_cells
+        means = np.append(np.empty(kernels), cells.means)
+        features = np.zeros((len(means), len(self.rows)), np.float32)
+        sums = np.concatenate([x.sums[:-1], y.sums[:-1]]).T
+        mean = sums.sum(axis=1) / self.rows.sum()
+        sums = sums - mean[:, None] * self.rows
+        for level in self.plan.levels:
+            means[level.kernels] = mean[level.kernels] @ level.whitening
+            features[level.kernels] = level.whitening.T @ sums[level.kernels]
 
-        def store(places: Indices, sums: Floats) -> None:
-            means[places] = sums.sum(axis=1) / self.rows.sum()
-            features[places] = sums - means[places, None] * self.rows
-
-        for test, level in enumerate(self.plan.levels):
-            sums = np.concatenate([x.sums[test][:-1], y.sums[test][:-1]])
-            store(np.flatnonzero(self._tests == test), level.whitening.T @ sums.T)
-        (coordinates, places), (dim, _, width) = self._kept, self._cell_features.shape
-        for part in blocks(dim, max(1, ENTRIES_AT_ONCE // (width * len(self.rows)))):
-            sums = self._cell_features[part].mT @ counts[:, part].transpose(1, 2, 0)
-            own = np.flatnonzero((coordinates >= part.start) & (coordinates < part.stop))
-            store(own - len(places), sums[coordinates[own] - part.start, places[own]])
+        on_cells = cells.slots, cells.values, features[kernels:]
+        for own, first in (x, 0), (y, self.x_bins):
+            rows = self.rows[first:][: len(own.sums) - 1]
+            scoring.add_cell_features(read_only(own.counts), shares, rows, first, *on_cells)
         return means, features
+
+    def by_column(self, values: Floats) -> Floats:
+        """View the columns' part of (tests, splits) values as (columns, aspects, splits)."""
+        return values[self.joint :].reshape(-1, len(Aspect), values.shape[1])
+
+    def _with_totals(self, squares: Floats) -> Floats:
+        squares[len(self.plan.levels) : self.joint] = self.by_column(squares).sum(axis=0)
+        return squares
 
     def in_parts(self, masks: Masks) -> list[Masks]:
         """Cut splits into parts that take little memory, even with many thousands of columns."""
-        size = max(FEWEST_SPLITS_AT_ONCE, ENTRIES_AT_ONCE // (len(self._tests) + self._count))
+        size = max(FEWEST_SPLITS_AT_ONCE, scoring.in_vectors(SCORES_AT_ONCE // self._count))
         return [masks[part] for part in blocks(len(masks), size)]
 
-    def _by_test(self, squares: Floats) -> Floats:
-        """Add up (any, features) squares within each test."""
-        sums = np.zeros((len(squares), self._count))
-        sums[:, self._used] = np.add.reduceat(squares, self._starts, axis=1)
-        by_column = sums[:, self._joint :].reshape(len(squares), -1, len(Aspect))
-        sums[:, len(self.plan.levels) : self._joint] = by_column.sum(axis=1)
-        return sums
-
     def _roots(self, masks: Masks) -> Floats:
-        x_rows = (masks @ self.rows)[:, None]
-        # The gap between the means, times √(n m / (n + m)).
-        scales = np.sqrt(x_rows * (1 - x_rows / self.rows.sum())).astype(np.float32)
-        gaps = (masks / scales) @ self.features.T
-        explained = self._by_test(np.square(gaps, out=gaps)) / self._variation
-        # A large change also spreads the bins, and so the null, which would cap its score. The
-        # likelihood ratio of an analysis of variance has no such cap.
-        ratios = -self._variation * np.log1p(-MOST_EXPLAINED * explained)
-        roots: Floats = np.cbrt(ratios + LEAST_SQUARE)
-        return roots
+        width = scoring.in_vectors(len(masks))
+        weights, scales = np.zeros((width, len(self.rows)), np.float32), np.zeros(width, np.float32)
+        weights[: len(masks)], x_rows = masks, masks @ self.rows
+        # This turns a squared sum into the squared gap between the means, times n m / (n + m).
+        scales[: len(masks)] = 1 / (x_rows * (1 - x_rows / self.rows.sum()))
+        squares = np.zeros((self._count, width), np.float32)
+        for part in blocks(len(self._tests), FEATURES_AT_ONCE):
+            scoring.add_squares(self.features[part] @ weights.T, self._tests[part], squares)
+        scoring.likelihood_roots(self._with_totals(squares), scales, self._used, self._variation)
+        return squares
 
     def _power_sums(self, masks: Masks) -> Floats:
-        parts = [Normalisation.power_sums(self._roots(part)) for part in self.in_parts(masks)]
-        sums: Floats = np.sum(parts, axis=0)
+        sums = np.zeros((3, self._count))
+        for part in self.in_parts(masks):
+            scoring.add_powers(self._roots(part), len(part), self._used, sums)
         return sums
 
     def of_tests(self, masks: Masks) -> Floats:
-        """Return (splits, tests) scores, which are at least 0."""
-        scores = self._normalised(self._roots(masks)) - self._handicaps
-        return np.where(scores > self.rounding, scores, 0.0)
-
-    def of_columns(self, masks: Masks) -> tuple[Floats, Floats]:
-        """Return each split's best joint score, and its best score for each column."""
-        scores = self.of_tests(masks)
-        aspects = [scores[:, self._joint + aspect :: len(Aspect)] for aspect in Aspect]
-        return scores[:, : self._joint].max(axis=1), np.max(aspects, axis=0)
+        """Return (tests, splits) scores, which are at least 0, with padding to whole vectors."""
+        scores = self._roots(masks)
+        scoring.normalise(scores, self._used, self._terms, self.rounding)
+        return scores
 
     def __call__(self, masks: Masks) -> Floats:
-        return np.concatenate([self.of_tests(part).max(axis=1) for part in self.in_parts(masks)])
+        parts = self.in_parts(masks)
+        return np.concatenate([self.of_tests(part).max(axis=0)[: len(part)] for part in parts])
 
-    def telling(self, scores: Floats, least: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def telling(self, scores: Floats, least: float) -> tuple[Marks, Marks]:
         """Mark the features, and the columns, of the tests that score at least `least`.
 
         Of the levels, and of each column's aspects, only the best is taken.
@@ -194,15 +176,9 @@ class Scores:
         marks[1:][~columns] = marks[0]
         return chosen[self._tests], columns
 
-    def unwhitened(self, weights: Floats) -> tuple[Floats, list[Floats]]:
-        """Turn weights on the features into values for the cells, and weights on the landmarks."""
-        levels = self.plan.levels
-        *on_levels, rest = np.split(
-            weights, np.cumsum([len(v.landmarks) for v in levels], dtype=int)
-        )
-        on_cells = np.zeros(self._cell_features.shape[::2])
-        on_cells[self._kept] = rest
-        on_landmarks: list[Floats] = [
-            v.whitening @ own for v, own in zip(levels, on_levels, strict=True)
-        ]
-        return (self._cell_features @ on_cells[:, :, None])[:, :, 0], on_landmarks
+    def unwhitened(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Turn weights on the features into values for the cells, and weights on the kernels."""
+        on_kernels = np.empty(len(self.plan.kernels))
+        for level in self.plan.levels:
+            on_kernels[level.kernels] = level.whitening @ weights[level.kernels]
+        return self._of_cells.combined(weights[len(on_kernels) :]), on_kernels

@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from slicewise._backends.cpu.scoring import choose_at_random
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
 
@@ -33,9 +34,10 @@ def observed_split(x_bins: int, y_bins: int) -> Masks:
 
 
 def random_splits(x_bins: int, y_bins: int, count: int, rng: np.random.Generator) -> Masks:
-    # Three times as fast as shuffling.
-    keys = rng.random((count, x_bins + y_bins))
-    return keys < np.partition(keys, x_bins, axis=1)[:, x_bins, None]
+    masks = np.empty((count, x_bins + y_bins), np.bool_)
+    words = rng.integers(2**64, size=(masks.size + 1) // 2, dtype=np.uint64).view(np.uint32)
+    choose_at_random(words[: masks.size].reshape(masks.shape), x_bins, masks)
+    return masks
 
 
 def with_left_overs(masks: Masks) -> Masks:

@@ -5,41 +5,47 @@ one sample add up, and the test needs nothing else. So the rows may lie in block
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.cpu.binning import add_rows, count_cells, find_cells
+from slicewise._backends.cpu.binning import add_rows, count_cells
+from slicewise._backends.cpu.scoring import in_vectors
 from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.inference.bins import BinnedSample
-from slicewise.inference.columns import Columns, cell_edges
-from slicewise.inference.kernel_features import Level, Scaling, fit_levels
+from slicewise.inference.cells import Cells
+from slicewise.inference.columns import Columns
+from slicewise.inference.kernel_features import ROWS_AT_ONCE, Kernels, Level, Scaling, fit_levels
 from slicewise.inference.progress import SILENT, Progress
 
 PLAN_ROWS = 4096
-ROWS_PER_JOB = 2**14
-# The features of this many rows stay in cache.
-ROWS_AT_ONCE = 1024
+COLUMNS_PER_JOB, ROWS_PER_JOB = 32, 2048
+# Progress is reported after this many rows.
+ROWS_PER_BAND = 2**15
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
     """What each bin of one sample holds. The last bin is that of the left-overs."""
 
-    counts: NDArray[np.int32]  # (bins, coordinates, cells)
-    sums: list[Floats]  # (bins, landmarks) for each level
-
-    @property
-    def rows(self) -> Floats:
-        rows: Floats = self.counts[:, 0].sum(axis=1, dtype=np.float64)
-        return rows
+    counts: NDArray[np.int32]  # (coordinates, cells, bins)
+    sums: Floats  # (bins, kernels)
 
     def __add__(self, other: "Summary") -> "Summary":
-        sums: list[Floats] = [
-            own + others for own, others in zip(self.sums, other.sums, strict=True)
-        ]
-        return Summary(self.counts + other.counts, sums)
+        return Summary(self.counts + other.counts, self.sums + other.sums)
+
+
+def _sorted_columns(sample: Floats) -> Floats:
+    ordered = np.empty(sample.shape[::-1], sample.dtype)
+
+    def work(part: slice) -> None:
+        ordered[part] = np.ascontiguousarray(sample[:, part]).T
+        ordered[part].sort()
+
+    run_jobs(work, blocks(len(ordered), max(16, 2**16 // len(sample))))
+    return ordered
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,40 +54,48 @@ class Plan:
 
     columns: Columns
     categories: Indices
-    edges: Floats
+    cells: Cells
     scaling: Scaling
+    kernels: Kernels
     levels: list[Level]
 
     @classmethod
     def of(cls, sample: Floats, columns: Columns) -> "Plan":
         """Plan from about `PLAN_ROWS` rows of both samples pooled, in random order."""
-        ordered = np.sort(sample, axis=0)
+        ordered = _sorted_columns(sample)
         scaling = Scaling.of(ordered, columns.widths[columns.owners])
-        levels = fit_levels(scaling(sample))
-        return cls(columns, columns.are_categories(sample), cell_edges(ordered), scaling, levels)
+        cells = Cells.of(ordered, scaling.centre, scaling.reach)
+        kernels, levels = fit_levels(scaling(sample))
+        return cls(columns, columns.are_categories(sample), cells, scaling, kernels, levels)
 
-    def _empty(self, bins: int) -> Summary:
-        sums: list[Floats] = [np.zeros((bins, len(level.landmarks))) for level in self.levels]
-        return Summary(np.zeros((bins, *self.edges.shape), np.int32), sums)
+    def _add(self, points: Floats, bins: Indices, total: Summary) -> None:
+        """Columns are counted in place, and the kernels' sums are added in the rows' order."""
+
+        def count(columns: slice) -> None:
+            cells = self.cells.find(points, np.arange(columns.start, columns.stop))
+            count_cells(cells, bins, total.counts[columns])
+
+        def kernel_sums(rows: slice) -> Floats:
+            own, sums = points[rows], np.zeros(total.sums.shape)
+            for part in blocks(len(own), ROWS_AT_ONCE):
+                add_rows(self.kernels(self.scaling(own[part])), bins[rows][part], sums)
+            return sums
+
+        def collect(_: object, sums: Floats | None) -> None:
+            if sums is not None:
+                np.add(total.sums, sums, out=total.sums)
+
+        jobs = [
+            *(partial(count, part) for part in blocks(points.shape[1], COLUMNS_PER_JOB)),
+            *(partial(kernel_sums, part) for part in blocks(len(points), ROWS_PER_JOB)),
+        ]
+        run_jobs(lambda job: job(), jobs, collect)
 
     def summarize(self, sample: BinnedSample, progress: Progress = SILENT) -> Summary:
         """Summarize a sample, or any of its rows."""
-        total = self._empty(sample.count + 1)
-
-        def work(job: slice) -> Summary:
-            points, bins = sample.points[job], sample.bins[job]
-            summary = self._empty(sample.count + 1)
-            for part in blocks(len(points), ROWS_AT_ONCE):
-                count_cells(find_cells(points[part], self.edges), bins[part], summary.counts)
-                scaled = self.scaling(points[part])
-                for level, sums in zip(self.levels, summary.sums, strict=True):
-                    add_rows(level.values(scaled), bins[part], sums)
-            return summary
-
-        def collect(job: slice, summary: Summary) -> None:
-            nonlocal total
-            total += summary
-            progress(job.stop / len(sample.points))
-
-        run_jobs(work, blocks(len(sample.points), ROWS_PER_JOB), collect)
+        counts = np.zeros((*self.cells.edges.shape, sample.count + 1), np.int32)
+        total = Summary(counts, np.zeros((sample.count + 1, in_vectors(len(self.kernels)))))
+        for band in blocks(len(sample.points), ROWS_PER_BAND):
+            self._add(np.ascontiguousarray(sample.points[band]), sample.bins[band], total)
+            progress(band.stop / len(sample.points))
         return total

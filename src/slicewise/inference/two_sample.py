@@ -1,6 +1,7 @@
 """The permutation test of whether two samples come from one law."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,8 @@ __all__ = ["ColumnChange", "TwoSampleResult", "two_sample_test"]
 # A slow divergence reports its progress after this many resamples.
 RESAMPLES_AT_ONCE = 32
 SUMMARY_SHARE = 0.85
+# With fewer numbers, threads would mostly wait for each other's Python.
+SMALLEST_SHARED = 2**11
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +162,8 @@ def two_sample_test(
     named = Columns.of(columns, names, first.shape[1])
     binned = into_bins(first, second, as_units(blocks, len(first), len(second)), generator)
     splits = Splits.draw(binned[0].count, binned[1].count, n_resamples, generator)
-    with threads.serial_blas():
+    tiny = divergence is None and first.size + second.size <= SMALLEST_SHARED
+    with threads.serial_blas(), threads.one_thread() if tiny else nullcontext():
         share = 1.0 if divergence is None else 0.2
         result = combined_test(*binned, named, splits, generator, report.stage(0, share))
         if divergence is not None:

@@ -7,19 +7,18 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.cpu.binning import find_cells
-from slicewise._backends.cpu.pairs import pair_sums
+from slicewise._backends.cpu.binning import add_cell_values
 from slicewise._core.errors import InputError, check_count
 from slicewise._core.inputs import checked_points, column_names, column_order, result_type
 from slicewise._core.storage import is_chunked
-from slicewise._core.threads import blocks, map_jobs
+from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.inference.bins import BinnedSample
 from slicewise.inference.scores import Scores
 from slicewise.inference.splits import observed_split
 from slicewise.inference.summary import Plan
 
-ROWS_PER_JOB = 4096
+ROWS_PER_JOB = 1024
 # The overall effect is measured on at most this many rows of each sample.
 HELD_OUT_ROWS = 2**18
 
@@ -35,7 +34,7 @@ class Witness:
 
     _plan: Plan
     _cell_values: Floats
-    _landmark_weights: list[Floats]
+    _kernel_weights: Floats
     _offset: float
     _names: Sequence[Hashable] | None = None
 
@@ -45,11 +44,12 @@ class Witness:
     ) -> "Witness":
         """Return the witness of the marked features, from the marked bins."""
         in_x = observed_split(scores.x_bins, scores.y_bins)[0]
-        x_mean, y_mean = (
-            scores.features @ side / (side @ scores.rows) for side in (in_x & bins, ~in_x & bins)
-        )
-        weights = (x_mean - y_mean) * features
-        offset = float(weights @ (scores.means + (x_mean + y_mean) / 2))
+        sides = np.stack([in_x & bins, ~in_x & bins], axis=1)
+        shares = (sides / (scores.rows @ sides)).astype(np.float32)
+        x_mean, y_mean = (scores.features[features] @ shares).T
+        weights = np.zeros(len(features))
+        weights[features] = x_mean - y_mean
+        offset = float(weights[features] @ (scores.means[features] + (x_mean + y_mean) / 2))
         return cls(scores.plan, *scores.unwhitened(weights), offset)
 
     def named(self, names: Sequence[Hashable] | None) -> "Witness":
@@ -57,25 +57,23 @@ class Witness:
         return replace(self, _names=names)
 
     def _values(self, points: Floats) -> Floats:
-        plan, used = self._plan, np.flatnonzero(self._cell_values.any(axis=1))
-        edges, table = plan.edges[used], self._cell_values[used]
-        starts = np.arange(len(used)) * table.shape[1]
+        plan, columns = self._plan, np.flatnonzero(self._cell_values.any(axis=1))
+        table, used = self._cell_values[columns], np.flatnonzero(self._kernel_weights)
+        kernels, weights = plan.kernels[used], self._kernel_weights[used]
+        values = np.full(len(points), -self._offset)
 
-        def work(rows: slice) -> Floats:
-            cells = find_cells(points[rows, used], edges)
-            values: Floats = table.take(cells + starts).sum(axis=1) - self._offset
-            for level, weights in zip(plan.levels, self._landmark_weights, strict=True):
-                if weights.any():
-                    scaled = plan.scaling(points[rows])
-                    values += pair_sums(level.formula, level.landmarks, scaled, weights[:, None])[
-                        :, 0
-                    ]
-            return values
+        def work(rows: slice) -> None:
+            add_cell_values(plan.cells.find(points[rows], columns), table, values[rows])
+            if len(used):
+                # Unlike a matrix product, this gives a row the same bits wherever it stands.
+                at_rows = kernels(plan.scaling(points[rows]))[:, : len(used)]
+                values[rows] += np.einsum("nk,k->n", at_rows, weights)
 
-        return np.concatenate(map_jobs(work, blocks(len(points), ROWS_PER_JOB)))
+        run_jobs(work, blocks(len(points), ROWS_PER_JOB))
+        return values
 
     def _order(self, name: str, points: UserArray, width: int) -> list[int] | None:
-        if width != (dim := len(self._plan.edges)):
+        if width != (dim := len(self._plan.cells.edges)):
             raise InputError(f"{name} has {width} dimensions but the samples have {dim}")
         try:
             return column_order(SimpleNamespace(columns=self._names), points)

@@ -6,40 +6,62 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._backends.cpu.compiler import compiled, read_only
-from slicewise._backends.cpu.vectors import filled, if_less, lane_sum, lanes, load
+from slicewise._backends.cpu.vectors import broadcast, filled, if_less, lanes, load, store
 from slicewise._core.types import Floats, Indices
+
+ROWS_IN_CACHE = 64
 
 
 @compiled
-def _find_cells(points: Any, edges: Any, cells: Any) -> None:
+def _find_cells(points: Any, columns: Any, edges: Any, values: Any, cells: Any) -> None:
     # Comparing with every edge beats a binary search, whose branches cannot be predicted.
-    count, one, zero = edges.shape[1], filled(edges, 1.0), filled(edges, 0.0)
-    for row in range(points.shape[0]):
-        for k in range(points.shape[1]):
-            value, below = filled(edges, points[row, k]), zero
-            for at in range(k * count, (k + 1) * count, lanes(edges)):
-                below += if_less(load(edges, at), value, one, zero)
-            cells[row, k] = np.int32(lane_sum(below))
+    step, one, zero = lanes(values), filled(values, 1.0), filled(values, 0.0)
+    for start in range(0, len(points), ROWS_IN_CACHE):
+        rows = points[start : start + ROWS_IN_CACHE]
+        for k in range(len(columns)):
+            column, found = np.uintp(columns[k]), cells[k, start:]
+            own = edges[column]
+            for row in range(len(rows)):
+                values[row] = rows[row, column]
+            for at in range(0, len(rows), 2 * step):
+                first, second = load(values, at), load(values, at + step)
+                below_first = below_second = zero
+                for place in range(len(own) - 1):
+                    edge = broadcast(own, place)
+                    below_first += if_less(edge, first, one, zero)
+                    below_second += if_less(edge, second, one, zero)
+                store(values, at, below_first)
+                store(values, at + step, below_second)
+            for row in range(len(rows)):
+                found[row] = np.int32(values[row])
 
 
-def find_cells(points: Floats, edges: Floats) -> NDArray[np.uint8]:
-    """Count the edges below each value. Each column has a multiple of eight float64 edges."""
-    cells = np.empty(points.shape, np.uint8)
-    _find_cells(read_only(np.ascontiguousarray(points, np.float64)), read_only(edges), cells)
+def find_cells(points: Floats, columns: Indices, edges: Floats) -> NDArray[np.uint8]:
+    """Count the edges, of the points' type, below some columns' values. Return (columns, rows)."""
+    cells = np.empty((len(columns), len(points)), np.uint8)
+    points, values = np.ascontiguousarray(points), np.zeros(ROWS_IN_CACHE, points.dtype)
+    _find_cells(read_only(points), columns, read_only(edges), values, cells)
     return cells
 
 
 @compiled
 def _count_cells(cells: Any, bins: Any, counts: Any) -> None:
-    for row in range(cells.shape[0]):
-        own = counts[bins[row]]
-        for k in range(cells.shape[1]):
-            own[k, cells[row, k]] += 1
+    for k in range(len(cells)):
+        for row in range(len(bins)):
+            counts[k, cells[k, row], np.uintp(bins[row])] += 1
 
 
 def count_cells(cells: NDArray[np.uint8], bins: Indices, counts: NDArray[np.int32]) -> None:
-    """Add 1 to counts[bins[n], k, cells[n, k]] for every row n and column k."""
+    """Add 1 to counts[k, cells[k, n], bins[n]] for every column k and row n."""
     _count_cells(cells, read_only(np.ascontiguousarray(bins)), counts)
+
+
+@compiled
+def add_cell_values(cells: Any, table: Any, sums: Any) -> None:
+    """Add table[k, cells[k, n]] to sums[n] for every column k."""
+    for k in range(len(cells)):
+        for row in range(len(sums)):
+            sums[row] += table[k, cells[k, row]]
 
 
 @compiled
