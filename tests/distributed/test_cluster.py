@@ -45,7 +45,8 @@ def test_the_contract_holds_on_sorted_rows_in_any_chunks(cluster, chunked):
 def test_a_cluster_gives_the_local_result(cluster):
     def results():
         test = sw.two_sample_test(even(X), even(Y), rng=0)
-        return sw.squared_mmd(even(X), even(Y), rng=0), test.statistic, test.pvalue
+        small = sw.squared_mmd(frame(X[:99]), even(Y[:99]), rng=0)
+        return sw.squared_mmd(even(X), even(Y), rng=0), test.statistic, test.pvalue, small
 
     remote = results()
     with dask.config.set(scheduler="threads"):

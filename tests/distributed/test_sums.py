@@ -114,6 +114,15 @@ def test_the_result_is_lazy_and_has_the_chunks_of_the_targets():
     assert isinstance(sw.kernel_sum(unknown(X), Y[:5]), da.Array)
 
 
+@pytest.mark.parametrize("chunked", [even, uneven, unknown, frame])
+def test_small_collections_are_read_once_and_summed_in_memory(chunked):
+    x, readings = X[:5100, :2], []
+    weights = even(x).map_blocks(lambda block: readings.append(1) or block, meta=x[:0])
+    found = sw.kernel_sum(chunked(x), weights=weights, rng=0)
+    assert_array_equal(found.compute(), sw.kernel_sum(x, weights=x, rng=0))
+    assert len(readings) == weights.npartitions
+
+
 @pytest.mark.parametrize("points", [X, np.rint(X), np.where(X[:, :1] < 1.3, 0, X), X[:, :1] ** 9])
 def test_the_default_scale_is_that_of_the_rows_in_memory(points):
     points = np.vstack([points, points * 2, points * 3])

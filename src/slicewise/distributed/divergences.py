@@ -9,6 +9,7 @@ import numpy as np
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import ResultType
 from slicewise._core.types import Seed, UserArray
+from slicewise.distributed.gathering import described, read_if_small
 from slicewise.distributed.mmd import chunked_mmd
 from slicewise.distributed.pairs import Pair
 from slicewise.distributed.sliced import ChunkedPair, best_slice
@@ -46,6 +47,11 @@ def chunked_estimate(
     divergence: Divergence, arrays: Mapping[str, UserArray], rng: Seed, *, error: bool
 ) -> Estimate:
     """Return the divergence in NumPy's types. Its error may take more passes, so it is optional."""
+    arrays = described(arrays)
+    if (whole := read_if_small(arrays)) is not None:
+        if error:
+            return divergence.estimate(**whole, rng=rng)
+        return Estimate(divergence(**whole, rng=rng), None)
     generator, pair = as_generator(rng), Pair.of(*map(arrays.get, ARGUMENTS))
     found, convert = _estimate(divergence, pair, generator, error), ResultType(pair.dtype).convert
     return Estimate(*(None if field is None else convert(field) for field in astuple(found)))

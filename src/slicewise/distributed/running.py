@@ -79,6 +79,12 @@ def lazy_array(
     )
 
 
+def as_dask_array(values: Floats, counts: Sequence[int]) -> Any:
+    import dask.array as da
+
+    return da.from_array(values, (tuple(counts), *values.shape[1:]), name=False)
+
+
 def empty_result(shape: Shape, dtype: np.dtype[Any]) -> Floats:
     if math.prod(shape) * dtype.itemsize <= RESULT_BYTES:
         return np.empty(shape, dtype)

@@ -16,13 +16,16 @@ from slicewise._core.inputs import (
 )
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.distributed.blocks import Block
+from slicewise.distributed.gathering import described, read_if_small
 from slicewise.distributed.rows import Rows
+from slicewise.distributed.running import as_dask_array
 from slicewise.distributed.scale import fixed_kernel
 from slicewise.distributed.stored import as_stored
 from slicewise.distributed.summation import Summation, Sums
 from slicewise.distributed.survey import Facts, Held, Survey
 from slicewise.kernels import NonRadialKernel
 from slicewise.slices.rules import as_generator
+from slicewise.sums.kernel_sum import kernel_sum
 from slicewise.sums.nonradial import check_own_method
 from slicewise.sums.solving import Report, column_units, in_units
 from slicewise.sums.sum_rule import SumRule
@@ -33,10 +36,33 @@ def _result(sums: Sums, units: Floats, shape: Shape, kind: ResultType, block: Bl
     return values
 
 
-def chunked_sums(
-    rule: SumRule, arrays: Mapping[str, UserArray], rng: Seed, measure: bool = False
+def _like_targets(sums: Floats, arrays: Mapping[str, UserArray]) -> UserArray:
+    y = as_stored("y", arrays.get("y", arrays["x"]))
+    return as_dask_array(sums, y.counts)
+
+
+def chunked_sums(rule: SumRule, arrays: Mapping[str, UserArray], rng: Seed) -> UserArray:
+    """Return the sums: as a Dask array, if any argument is on Dask."""
+    arrays = described(arrays)
+    if (whole := read_if_small(arrays)) is None:
+        return _in_passes(rule, arrays, rng, measure=False)[0]
+    sums = kernel_sum(**whole, kernel=rule.kernel, tol=rule.tol, method=rule.method, rng=rng)
+    return _like_targets(sums, arrays)
+
+
+def chunked_sums_with_report(
+    rule: SumRule, arrays: Mapping[str, UserArray], rng: Seed
 ) -> tuple[UserArray, Report]:
-    """Return the sums and their report: as a lazy Dask array, if any argument is on Dask."""
+    arrays = described(arrays)
+    if (whole := read_if_small(arrays)) is None:
+        return _in_passes(rule, arrays, rng, measure=True)
+    sums, result_type, report = rule.on_host(whole, rng, measure=True)
+    return _like_targets(result_type.convert(sums), arrays), report
+
+
+def _in_passes(
+    rule: SumRule, arrays: Mapping[str, UserArray], rng: Seed, *, measure: bool
+) -> tuple[UserArray, Report]:
     generator, x = as_generator(rng), as_stored("x", arrays["x"])
     y = x if arrays.get("y", arrays["x"]) is arrays["x"] else as_stored("y", arrays["y"])
     point_counts(x.shape, y.shape)

@@ -144,6 +144,11 @@ def two_sample_test(
 
         chosen = as_divergence(divergence)
     if is_chunked(x, y):
+        from slicewise.distributed.gathering import described, read_if_small
+
+        arrays = described({"x": x, "y": y})
+        x, y = (read_if_small(arrays) or arrays).values()
+    if is_chunked(x, y):
         from slicewise.distributed.two_sample import ChunkedSamples
 
         samples = ChunkedSamples.of(x, y)

@@ -50,7 +50,7 @@ def kernel_sum(
     if is_chunked(x, y, weights):
         from slicewise.distributed.sums import chunked_sums
 
-        return chunked_sums(rule, arrays, rng)[0]
+        return chunked_sums(rule, arrays, rng)
     sums, result_type, _ = rule.on_host(arrays, rng)
     return result_type.convert(sums)
 
@@ -75,8 +75,8 @@ def kernel_sum_with_report(
         rule = replace(rule, kernel=for_host(rule.kernel, framework, arrays))
         rng = framework.seeded(rng)
     elif is_chunked(x, y, weights):
-        from slicewise.distributed.sums import chunked_sums
+        from slicewise.distributed.sums import chunked_sums_with_report
 
-        return chunked_sums(rule, arrays, rng, measure=True)
+        return chunked_sums_with_report(rule, arrays, rng)
     sums, result_type, report = rule.on_host(arrays, rng, measure=True)
     return result_type.convert(sums), report
