@@ -101,11 +101,20 @@ def test_bad_options(run, words, message):
     assert message in run(words, 2).err
 
 
-@pytest.mark.parametrize("command", ["distance", "flow --steps 0"])
-def test_an_identifier_among_the_coordinates_is_noted(capsys, command):
-    pl.DataFrame({"id": [7, 3, 9], "a": X[:, 0], "b": X[:, 1]}).write_csv("ids.csv")
-    for words, count in (("", 1), ("--ignore id", 0), ("--columns id,a", 0)):
-        assert main(f"{command} ids.csv ids.csv {words}".split()) == 0
-        printed = "".join(capsys.readouterr())
-        assert printed.count("looks like an identifier") == count
-        assert printed.count("column 'id' looks") == printed.count("--ignore") == count
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("id", [7, 3, 9]), ("storeId", [1, 1, 2]), ("index", [4, 5, 6]), ("Due date", [45300.5] * 3)],
+)
+def test_identifiers_and_day_numbers_are_no_coordinates(run, name, values):
+    pl.DataFrame({name: values, "a": X[:, 0], "b": X[:, 1]}).write_csv("x.csv")
+    found = json.loads(run("--divergence energy --json").out)
+    assert found["value"] == pytest.approx(1.340217, abs=2e-6)
+    assert f"left out column {name!r}" in found["notes"][0]
+    assert json.loads(run("--json", files="x.csv x.csv").out)["columns"] == ["a", "b"]
+
+
+def test_a_counter_under_another_name_is_asked_about(run):
+    pl.DataFrame({"n": range(6), "a": 0.5, "row": [1, 1, 1, 2, 2, 2]}).write_csv("n.csv")
+    assert "column 'n' may number the rows" in run("", 2, "n.csv n.csv").err
+    for words, columns in (("--ignore n", ["a", "row"]), ("--columns n,a", ["n", "a"])):
+        assert json.loads(run(f"{words} --json", 0, "n.csv n.csv").out)["columns"] == columns

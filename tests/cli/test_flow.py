@@ -64,6 +64,20 @@ def test_options_reach_the_library(run, words, options):
     assert str(expected) in err
 
 
+def test_weights_of_the_target(run):
+    weights = np.linspace(0, 1, len(Y))
+    np.savetxt("y.csv", np.c_[weights, Y], delimiter=",", header="w,a,b c", comments="")
+    assert "x.csv: has no column 'w'" in run("--steps 5 --seed 1 --weights w -o p.npy").out
+    expected = sw.flow(X, Y, target_weights=weights, steps=5, rng=1)
+    np.testing.assert_array_equal(np.load("p.npy"), expected.particles)
+
+
+def test_other_columns_are_copied_and_stay_text(run):
+    Path("x.csv").write_text('id,a,name,b\n007,0,"Doe, J",0\n-8,1,=A1,0\n')
+    Path("y.csv").write_text("a,b\n0,0\n1,0\n")
+    assert run("--steps 0").out == """id,a,name,b\n007,0.0,"Doe, J",0.0\n-8,1.0,'=A1,0.0\n"""
+
+
 def test_all_outputs(run):
     out, _ = run("--steps 2 --seed 1 -o p.npy --losses l.csv --plot f.png --animation f.gif")
     plt.close("all")

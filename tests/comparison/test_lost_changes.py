@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import slicewise as sw
+from slicewise.comparison.dates import parse_duration
 
 
 def files(folder, *columns):
@@ -42,16 +43,55 @@ def test_long_integers_keep_their_last_digits(tmp_path, form):
     assert f"less {2**60}" in found.notes[0]
 
 
-def test_a_named_index_is_noted():
-    frame = pd.DataFrame({"town": list("ab") * 20, "v": np.linspace(0, 1, 40)})
-    assert not sw.compare(frame, frame, rng=0).notes
-    frame = frame.set_index("town")
-    assert "left out the index 'town'" in sw.compare(frame, frame, rng=0).notes[0]
+def test_a_named_index_is_a_column():
+    frame = pd.DataFrame({"town": list("ab") * 20, "v": 1.5})
+    found = sw.compare(frame.set_index("town"), frame.assign(town="a").set_index("town"), rng=0)
+    assert (found.changed, found.columns[0].name) == (True, "town")
 
 
-def test_the_code_na_beside_empty_cells_is_noted(tmp_path):
-    found = sw.compare(*files(tmp_path, ["NA", "DE"] * 20, ["", "DE"] * 20), rng=0)
-    assert "'NA' and an empty cell" in found.notes[0]
+@pytest.mark.parametrize(
+    ("first", "second", "options", "changed"),
+    [
+        (["NA", "NA", "", "red"], ["", "", "", "red"], {}, True),
+        (["NA", "red"], ["", "red"], {}, False),
+        (["NA", "DE"], ["", "DE"], {"categories": "v"}, True),
+        (["NA", "DE"], ["", "DE"], {"missing": "NA"}, False),
+    ],
+)
+def test_na_as_a_value_or_as_none(tmp_path, first, second, options, changed):
+    paths = files(tmp_path, first * 20, second * 20)
+    assert sw.compare(*paths, rng=0, **options).changed == changed
+
+
+def test_an_unclear_na_is_asked_about(tmp_path):
+    with pytest.raises(sw.InputError, match="'NA' may be a code"):
+        sw.compare(*files(tmp_path, ["NA", "DE"], ["", "DE"]))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        pd.Timedelta.isoformat,
+        lambda own: f'"{own.to_pytimedelta()}"',
+        lambda own: f"{own.total_seconds()} s",
+    ],
+)
+def test_durations_as_text(tmp_path, spell):
+    durations = pd.Series(pd.to_timedelta(np.linspace(-900, 90_000, 41), "s"))
+    text, later = files(tmp_path, map(spell, durations), map(spell, 3 * durations))
+    assert sw.compare(text, pd.DataFrame({"v": durations}), rng=0).effect_size == 0
+    found = sw.compare(text, later, rng=0)
+    assert found.changed
+    assert found.columns[0].distribution.summary.startswith("mean 44,550 s → 133,650 s")
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("-1h 30m", -5400), ("-PT1M30S", -90), ("120:00:01", 432001), ("P1M", None), ("2 kg", None)],
+)
+def test_other_durations(text, seconds):
+    assert parse_duration(text) == seconds
 
 
 def test_a_dict_is_refused_by_name():

@@ -120,7 +120,7 @@ NOON_IN_TOKYO = pd.Timestamp("1970-01-02 12:00", tz="Asia/Tokyo")
         (pl.Series([3, None], dtype=pl.UInt32), "number", 3),
         (pd.Series([Decimal("1.5"), None]), "number", 1.5),
         (pd.Series([2.0, np.nan], dtype="Sparse[float]"), "number", 2),
-        (pd.Series(pd.to_timedelta([90, None], "s")), "number", 90),
+        (pd.Series(pd.to_timedelta([90, None], "s")), "duration", 90),
         (pl.Series([True, None]), "boolean", 1),
         (pd.Series([NOON_IN_TOKYO, None]), "date", 86400 + 3 * 3600),
         (pd.Series([pd.Period("1970-02"), None]), "date", 31 * 86400),

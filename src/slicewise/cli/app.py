@@ -1,43 +1,43 @@
 """The list of commands, and how each failure ends."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
 
-import typer
+import click
 
 from slicewise._core.errors import InputError
 from slicewise.cli.compare_command import compare_command
 from slicewise.cli.distance_command import distance_command
 from slicewise.cli.flow_command import flow_command
 from slicewise.cli.sum_command import sum_command
-from slicewise.cli.terminal import show
+from slicewise.cli.terminal import FAILED, INTERRUPTED, show
 
-FAILED = 2
-INTERRUPTED = 130
+# Imports make many objects and no garbage. Searching them for it would slow every start.
+OBJECTS_PER_COLLECTION = 200_000
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+app = click.Group(
+    commands=[compare_command, distance_command, flow_command, sum_command],
+    help="Compare tables, measure distances between samples and add up kernels, in any dimension.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("compare")(compare_command)
-app.command("distance")(distance_command)
-app.command("flow")(flow_command)
-app.command("sum")(sum_command)
-
-
-@app.callback()
-def _describe() -> None:
-    """Compare tables, measure distances between samples and add up kernels, in any dimension."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
-    words = sys.argv[1:] if arguments is None else arguments
+    """Run a command and return its exit status. Without arguments, this is the whole program."""
+    if arguments is not None:
+        return _run(arguments)
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    status = _run(sys.argv[1:])
+    gc.freeze()  # Or Python would search them all as it ends.
+    return status
+
+
+def _run(words: Sequence[str]) -> int:
     try:
         status = app(list(words) or ["--help"], prog_name="slicewise", standalone_mode=False)
-    except typer.TyperException as failure:
+    except click.ClickException as failure:
         return _fail(failure.format_message())
     except (InputError, OSError) as failure:
         return _fail(str(failure))

@@ -1,71 +1,74 @@
 """`slicewise compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from slicewise.cli import options
-from slicewise.cli.groups import with_groups
+from slicewise.cli.options import COLUMNS, PATH, Given, option
 from slicewise.cli.progress import showing_progress
-from slicewise.cli.reading import Reading
+from slicewise.cli.reading import READING, open_tables
 from slicewise.cli.terminal import show_json, show_result
 
 UNCHANGED, CHANGED = 0, 1
 
 
-@with_groups
+@options.command("compare")
+@click.argument("a", type=PATH)
+@click.argument("b", type=PATH)
+@option("--level", float, "The chance of finding a change where there is none.", default=0.05)
+@option("--min-effect", float, "Pass over a change of less than this share of rows.", default=0.0)
+@option(
+    "--blocks",
+    click.IntRange(min=1),
+    "For dependent rows: keep runs of this length together.",
+    metavar="ROWS",
+)
+@options.SEED
+@options.SCHEDULER
+@options.JSON
+@option("--html", PATH, "Write a self-contained report with plots.")
+@options.CHOICE_OF_COLUMNS
+@option(
+    "--categories",
+    "NAMES",
+    "Take these columns as categories, whatever they hold.",
+    multiple=True,
+    section=COLUMNS,
+)
+@option(
+    "--missing",
+    "WORD",
+    "A further mark of a missing value, such as -999. May be repeated.",
+    multiple=True,
+    section=COLUMNS,
+)
+@option(
+    "--day-first/--month-first",
+    bool,
+    "How to read 01/02/2024, if no date shows it.",
+    section=COLUMNS,
+)
+@READING
 def compare_command(
-    a: Annotated[Path, Argument(metavar="A", help=f"The earlier table: {options.FORMATS}")],
-    b: Annotated[Path, Argument(metavar="B", help="The later table.")],
-    *,
-    level: Annotated[
-        float, Option(help="The chance of finding a change where there is none.")
-    ] = 0.05,
-    min_effect: Annotated[
-        float, Option(help="Pass over a change of less than this share of the rows, such as 0.02.")
-    ] = 0.0,
-    blocks: Annotated[
-        int | None,
-        Option(
-            metavar="ROWS", min=1, help="For dependent rows: keep runs of this length together."
-        ),
-    ] = None,
-    seed: options.Seed = None,
-    scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
-    html: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a self-contained report with plots.")
-    ] = None,
-    columns: options.Columns = None,
-    ignore: options.Ignore = None,
-    categories: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAMES",
-            help="Take these columns as categories, whatever they hold.",
-            rich_help_panel=options.COLUMNS,
-        ),
-    ] = None,
-    missing: Annotated[
-        list[str] | None,
-        Option(
-            metavar="WORD",
-            help="A further mark of a missing value, such as -999. May be repeated.",
-            rich_help_panel=options.COLUMNS,
-        ),
-    ] = None,
-    day_first: Annotated[
-        bool | None,
-        Option(
-            "--day-first/--month-first",
-            help="How to read 01/02/2024, if no date shows it.",
-            rich_help_panel=options.COLUMNS,
-        ),
-    ] = None,
-    reading: Reading,
+    a: Path,
+    b: Path,
+    level: float,
+    min_effect: float,
+    blocks: int | None,
+    seed: int | None,
+    scheduler: str | None,
+    as_json: bool | None,
+    html: Path | None,
+    columns: Sequence[str],
+    ignore: Sequence[str],
+    categories: Sequence[str],
+    missing: Sequence[str],
+    day_first: bool | None,
+    reading: Given,
 ) -> int:
-    """Tell whether a table has changed, by how much, and where.
+    """Tell whether table B differs from A, by how much, and where.
 
     The exit status is 0 if no change is found, 1 if it has changed, and 2 for an error.
     """
@@ -79,12 +82,12 @@ def compare_command(
         check_output(html, [a, b], (".html", ".htm"))
     with showing_progress() as progress:
         progress("opening the files")
-        with reading.open([a, b], scheduler) as tables:
+        with open_tables([a, b], reading, scheduler) as tables:
             choices = Choices(
                 columns=column_names(columns, tables),
                 ignore=column_names(ignore, tables),
                 categories=column_names(categories, tables),
-                missing=missing or (),
+                missing=missing,
                 day_first=day_first,
                 level=level,
                 min_effect=min_effect,

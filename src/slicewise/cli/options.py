@@ -1,76 +1,112 @@
-"""The options that commands share."""
+"""How options are declared, and those that commands share."""
 
-from typing import Annotated
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
 
-from typer import Option
+import click
 
-KERNEL, METHOD, COLUMNS = "Kernel", "Accuracy and method", "Columns"
+from slicewise.cli.terminal import INTERRUPTED
+
+Declaration = Callable[..., Any]
+# The options of a group that the user gave, by name. The others are left to the library.
+Given = Mapping[str, Any]
+
 FORMATS = (
-    "a CSV or TSV file (which may be .gz), "
-    "a .parquet, .xlsx or .npy file, or a folder or quoted pattern of Parquet files."
+    "A table is a CSV or TSV file (which may be .gz), a .parquet, .xlsx or .npy file, "
+    "or a folder or quoted pattern of Parquet files."
 )
 KERNEL_NAMES = (
-    "gaussian, laplace, matern, energy, riesz, rational_quadratic, multiquadric, "
+    "gaussian (the default), laplace, matern, energy, riesz, rational_quadratic, multiquadric, "
     "inverse_multiquadric, thin_plate, logarithmic, cramer_wold or smoothed_cumulative."
 )
+COLUMNS = "Columns"
+PATH = click.Path(readable=False, path_type=Path)
 
-Kernel = Annotated[str, Option(metavar="NAME", help=KERNEL_NAMES, rich_help_panel=KERNEL)]
-Scale = Annotated[
-    float | None,
-    Option(help="The kernel's width. By default, the median distance.", rich_help_panel=KERNEL),
-]
-Nu = Annotated[float | None, Option(help="Smoothness of matern.", rich_help_panel=KERNEL)]
-Alpha = Annotated[
-    float | None, Option(help="Exponent of rational_quadratic.", rich_help_panel=KERNEL)
-]
-Power = Annotated[float | None, Option(help="Exponent of riesz.", rich_help_panel=KERNEL)]
 
-Tol = Annotated[
-    float, Option(help="The relative error to stay within; 0 is exact.", rich_help_panel=METHOD)
-]
-Method = Annotated[
-    str,
-    Option(
-        metavar="NAME",
-        help="auto, exact, slicing, landmarks, fourier or features.",
-        rich_help_panel=METHOD,
-    ),
-]
-Count = Annotated[
-    int | None,
-    Option(help="The method's number of slices, landmarks or features.", rich_help_panel=METHOD),
-]
-Landmarks = Annotated[
-    int | None, Option(help="Landmarks to add to slicing.", rich_help_panel=METHOD)
-]
-Directions = Annotated[
-    str | None,
-    Option(
-        metavar="RULE",
-        help="For slicing: auto, iid, orthogonal, sobol, halton, distance or design.",
-        rich_help_panel=METHOD,
-    ),
-]
-Sampling = Annotated[
-    str | None,
-    Option(metavar="RULE", help="For features: iid, orthogonal or sobol.", rich_help_panel=METHOD),
-]
-Seed = Annotated[int | None, Option(min=0, help="Makes the result repeatable.")]
-Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers must see the files."),
-]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+class _Option(click.Option):
+    def __init__(self, *arguments: Any, section: str = "Options", **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.section = section
 
-Columns = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAMES",
-        help="Use only these columns: a,b,c, or 1,2,3 without a header.",
-        rich_help_panel=COLUMNS,
+
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            return INTERRUPTED
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def command(name: str) -> Callable[[Callable[..., Any]], click.Command]:
+    return click.command(name, cls=_Command, epilog=FORMATS)
+
+
+def option(name: str, kind: Any, help: str, **settings: Any) -> Declaration:
+    """Declare an option. Its `kind` is a type, or else the word that stands for its text."""
+    if isinstance(kind, str):
+        settings["metavar"] = kind
+    elif kind is bool:
+        settings.update(is_flag=True, default=None)
+    else:
+        settings["type"] = kind
+    return partial(_declare, name.split(), {"help": help, **settings})
+
+
+def _declare(names: list[str], settings: dict[str, Any], function: Any, **more: Any) -> Any:
+    return click.option(*names, cls=_Option, show_default=True, **settings, **more)(function)
+
+
+def together(*declarations: Declaration) -> Declaration:
+    def declare(function: Any, **more: Any) -> Any:
+        return reduce(lambda inner, own: own(inner, **more), reversed(declarations), function)
+
+    return declare
+
+
+def group(name: str, section: str, *declarations: Declaration) -> Declaration:
+    """Hand the command these options as one parameter, a `Given`."""
+
+    def collect(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+        given = context.params.setdefault(name, {})
+        if value is not None and value != ():
+            given[parameter.name] = value
+
+    return partial(together(*declarations), section=section, callback=collect, expose_value=False)
+
+
+KERNEL = together(
+    option("--kernel", "NAME", KERNEL_NAMES),
+    option("--scale", float, "The kernel's width. By default, the median distance."),
+    option("--nu", float, "Smoothness of matern."),
+    option("--alpha", float, "Exponent of rational_quadratic."),
+    option("--power", float, "Exponent of riesz."),
+)
+METHOD = option("--method", "NAME", "auto, exact, slicing, landmarks, fourier or features.")
+DIRECTIONS = option(
+    "--directions", "RULE", "Of slices: auto, iid, orthogonal, sobol, halton, distance or design."
+)
+WEIGHTS = option("--weights", "NAME", "A column, of one table or both, that weights the rows.")
+SEED = option("--seed", click.IntRange(min=0), "Makes the result repeatable.", metavar="INTEGER")
+SCHEDULER = option(
+    "--scheduler", "ADDRESS", "Work on this Dask cluster, whose workers must see the files."
+)
+JSON = option("--json as_json", bool, "Print the result as JSON.")
+CHOICE_OF_COLUMNS = partial(
+    together(
+        option("--columns", "NAMES", "Use only these: a,b,c, or 1,2,3 without a header."),
+        option("--ignore", "NAMES", "Leave these columns out."),
     ),
-]
-Ignore = Annotated[
-    list[str] | None,
-    Option(metavar="NAMES", help="Leave these columns out.", rich_help_panel=COLUMNS),
-]
+    multiple=True,
+    section=COLUMNS,
+)

@@ -8,6 +8,8 @@ from typing import TextIO
 
 from slicewise._core.text import visible
 
+FAILED, INTERRUPTED = 2, 130
+
 
 def printable(line: str, stream: TextIO) -> str:
     """Return a line with control characters and whatever the stream cannot encode escaped."""

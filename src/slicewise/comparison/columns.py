@@ -1,6 +1,5 @@
 """Reads the columns that two tables share, and sets aside those that name rows."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,18 +10,11 @@ from slicewise._core.errors import InputError
 from slicewise.comparison.choices import Choices
 from slicewise.comparison.kinds import Parsing, as_labels, read_column, value_text
 from slicewise.comparison.matching import LeftOut, Match, match_columns
-from slicewise.comparison.spellings import less_offset, lost_code
+from slicewise.comparison.spellings import less_offset
 from slicewise.tables.cells import Cells, Labels, Numbers
-from slicewise.tables.table import Table, listed, name_key
+from slicewise.tables.identifiers import ID_NAME, are_whole, is_identifier, names_rows
+from slicewise.tables.table import Table, listed, name_key, notes_of
 
-ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|row|id[ _].*)|.*[a-z](Id|ID)")
-# Text with more distinct values than this, in over half of its rows, has no categories,
-# unless one of them is common.
-FEW_VALUES = 30
-FEWEST_ROWS = 5
-COMMON_SHARE = 0.05
-# Random whole numbers are all distinct with a chance of exp(−rows² / (2 · range)).
-NO_ACCIDENT = 14
 SPELLINGS_CHECKED = 1000
 PRESENT = "present"
 
@@ -87,7 +79,6 @@ def read_columns(
             )
         if all(part.missing().all() for part in parts):
             left_out.append(LeftOut(match.name, "empty"))
-            notes += lost_code(match.name, raw)
         elif reason := _why_not(match, parts, alone):
             if any(part.missing().any() for part in parts):
                 reason += "; only its missing values are compared"
@@ -102,7 +93,7 @@ def read_columns(
             notes += offset_notes
         else:
             columns.append(Column.of("category", parts, Recipe(parsing, _labelled)))
-            notes += offset_notes + lost_code(match.name, raw)
+            notes += offset_notes
             notes += _near_spellings(match.name, list(map(_labelled, columns[-1].parts)))
     if not columns:
         reasons = listed(f"{column.name!r} ({column.reason})" for column in left_out)
@@ -112,10 +103,8 @@ def read_columns(
             + ", or pass --separator"
             * (alone and choices.on_command_line)
         )
-    notes = [f"{table.path}: {note}" for table in tables for note in table.notes] + notes
-    return SharedColumns(
-        columns, matching.unmatched, matching.left_out + left_out, list(dict.fromkeys(notes))
-    )
+    left_out = matching.left_out + left_out
+    return SharedColumns(columns, matching.unmatched, left_out, notes_of(tables) + notes)
 
 
 def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
@@ -124,7 +113,7 @@ def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
         return ""
     filled = [part for part in parts if not part.missing().all()]
     if texts := [part for part in filled if isinstance(part, Labels)]:
-        if not all(map(_names_rows, texts)):
+        if not all(map(names_rows, texts)):
             return ""
         example = texts[0].labels[1]
         is_prose = sum(" " in label for label in texts[0].labels[1:6]) > 2
@@ -133,57 +122,9 @@ def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
     return "an identifier" if not alone and is_identifier(match.name, numbers) else ""
 
 
-def is_identifier(name: str, parts: Sequence[Numbers]) -> bool:
-    """Tell whether a column's numbers, in every table, are there to tell the rows apart."""
-    is_named = bool(ID_NAME.fullmatch(name))
-    # The first rows settle most columns.
-    return (
-        _are_whole([part[:100] for part in parts])
-        and all(_numbers_rows(part, is_named) for part in parts)
-        and _are_whole(parts)
-    )
-
-
-def _mostly_distinct(distinct: int, rows: int) -> bool:
-    return 2 * distinct > rows if distinct > FEW_VALUES else distinct == rows >= FEWEST_ROWS
-
-
-def _names_rows(part: Labels) -> bool:
-    counts = part.counts()[1:]
-    rows = int(counts.sum())
-    has_common_value = counts.max() >= max(FEWEST_ROWS, COMMON_SHARE * rows)
-    return _mostly_distinct(len(counts), rows) and not has_common_value
-
-
-def _are_whole(parts: Sequence[Cells]) -> bool:
-    def is_whole(part: Cells) -> bool:
-        return (
-            isinstance(part, Numbers)
-            and part.kind == "number"
-            and not (np.isinf(part.values) | (np.floor(part.values) < part.values)).any()
-        )
-
-    return all(is_whole(part[:100]) and is_whole(part) for part in parts)
-
-
-def _numbers_rows(part: Numbers, is_named: bool) -> bool:
-    """Tell whether whole numbers are there to tell the rows apart."""
-    start = part.values[:1000]
-    if not is_named and len(np.unique(start, equal_nan=False)) < len(start):
-        return False
-    values = np.sort(part.values[np.isfinite(part.values)])
-    rows, distinct = len(values), 1 + int(np.count_nonzero(np.diff(values)))
-    if is_named:
-        return distinct == rows > 1 or _mostly_distinct(distinct, rows)
-    if distinct < rows or rows < FEWEST_ROWS:
-        return False
-    span = float(values[-1] - values[0])
-    return rows**2 > 2 * NO_ACCIDENT * span or bool((np.diff(part.values) == 1).all())
-
-
 def _are_codes(match: Match, parts: Sequence[Cells]) -> bool:
     """The numbers of a `store_id` have no order."""
-    return bool(ID_NAME.fullmatch(match.name)) and not match.required and _are_whole(parts)
+    return bool(ID_NAME.fullmatch(match.name)) and not match.required and are_whole(parts)
 
 
 def _presence(part: Cells) -> Labels:

@@ -1,4 +1,4 @@
-"""Dates and times of day as people write them, in seconds. A date with no zone is in UTC."""
+"""Dates, times and durations as people write them, in seconds. A date with no zone is in UTC."""
 
 import re
 from collections.abc import Iterable
@@ -25,6 +25,42 @@ ONE_ORDER = [
         r"(?P<month>[a-z]{3})[a-z]*\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+
+# Python, pandas and databases write 1 day, 2:03:04 or -1 days +02:03:04.5.
+DAYS_AND_CLOCK = re.compile(r"(?:([-+]?\d+) days?,? )?([-+]?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+ISO_DURATION = re.compile(r"(-?)P((?:-?[\d.]+[WD])*)(?:T((?:[\d.]+[HMS])+))?")
+AMOUNT = re.compile(r"([-+]?\d+(?:\.\d+)?) ?([a-zµμ]+),? ?")
+UNITS = {
+    name: seconds
+    for names, seconds in {
+        "w week weeks": 7 * 86400,
+        "d day days": 86400,
+        "h hr hrs hour hours": 3600,
+        "m min mins minute minutes": 60,
+        "s sec secs second seconds": 1,
+        "ms": 1e-3,
+        "us µs μs": 1e-6,
+        "ns": 1e-9,
+    }.items()
+    for name in names.split()
+}
+
+
+def parse_duration(text: str) -> float | None:
+    """Return the seconds of forms such as 2 days 03:00:00, PT1H30M and 1h 30m, or None."""
+    if match := DAYS_AND_CLOCK.fullmatch(text):
+        days, sign, hours, minutes, seconds = match.groups("0")
+        clock = int(hours) * 3600 + int(minutes) * 60 + float(seconds)
+        return int(days) * 86400 + (-clock if sign == "-" else clock)
+    match = ISO_DURATION.fullmatch(text)
+    words = "".join(match.groups("")).lower() if match else text
+    amounts = AMOUNT.findall(words)
+    if not amounts or AMOUNT.sub("", words) or not all(unit in UNITS for _, unit in amounts):
+        return None
+    first, *others = (float(amount) * UNITS[unit] for amount, unit in amounts)
+    # A leading minus holds for all the rest, but not in pandas's P-1DT23H.
+    whole_is_negative = words[0] == "-" == text[0]
+    return first - sum(map(abs, others)) if whole_is_negative else first + sum(others)
 
 
 def parse_time(text: str) -> float | None:

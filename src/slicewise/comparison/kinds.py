@@ -6,17 +6,26 @@ import unicodedata
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import and_
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError
 from slicewise.comparison.choices import Choices
-from slicewise.comparison.dates import date_text, find_order, parse_date, parse_time, time_text
+from slicewise.comparison.dates import (
+    date_text,
+    find_order,
+    parse_date,
+    parse_duration,
+    parse_time,
+    time_text,
+)
 from slicewise.comparison.matching import Match
 from slicewise.comparison.spellings import twinned_numbers
 from slicewise.tables.cells import (
     ALWAYS_MISSING,
+    FEW_CODES,
     MISSING,
     Cells,
     Labels,
@@ -28,7 +37,7 @@ from slicewise.tables.cells import (
 )
 from slicewise.tables.table import Table
 
-KINDS: tuple[NumberKind, ...] = ("boolean", "number", "date", "time")
+KINDS: tuple[NumberKind, ...] = ("boolean", "number", "date", "time", "duration")
 BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 NO_LABEL = re.compile(ALWAYS_MISSING, re.IGNORECASE)
 LONGEST_MISSING_WORD = 9
@@ -41,6 +50,9 @@ DRESSED_NUMBER = re.compile(
     r"[-+−($€£¥\s]*(\d+|\d{1,3}([,.'’\s]\d{3})+)([.,]\d+)?([-)%$€£¥\s]*|\s[^\W\d][\w/]{0,3})"
 )
 FEW_LABELS = 10
+SHORT_CODE = re.compile(r"[A-Z]{2,4}")
+# Metres or millions as well as minutes, unless other cells of the column tell.
+BARE_M = re.compile(r"[-+]?[\d.]+ ?m")
 
 Parser = Callable[[str], float | None]
 
@@ -62,10 +74,11 @@ class Parsing:
     kind: NumberKind | None = None
     day_first: Sequence[bool] = (False, False)
     twinned: frozenset[float] = frozenset()
+    keeps_na: bool = False
 
     def read(self, raw: Cells, table: Table, place: int, side: int, choices: Choices) -> Cells:
         """Read more rows of one side in the same way. They are column `place` of this table."""
-        part = _tidy(raw, choices.missing)
+        part = _tidy(raw, choices.missing, self.keeps_na)
         if self.kind is None:
             numerals = self.match.categorical or bool(self.twinned)
             return as_labels(part, numerals=numerals, twinned=self.twinned)
@@ -91,19 +104,58 @@ def read_column(
     parts = [_tidy(part, choices.missing) for part in cells]
     if match.categorical:
         codes = _as_codes(match, parts, tables, choices)
-        return codes or ([as_labels(part, numerals=True) for part in parts], Parsing(match))
+        return codes or _as_categories(match, cells, tables, choices)
     if isinstance(parts[0], Numbers) and len(set(map(kind_of, parts))) == 1:
         return parts, Parsing(match, parts[0].kind)
+    mistakes = []
     for kind in KINDS:
         orders = _day_orders(match, parts, tables, choices) if kind == "date" else [False, False]
         attempts = [_attempt(part, kind, order) for part, order in zip(parts, orders, strict=True)]
+        if kind == "duration" and all(map(_may_be_metres, parts)):
+            break
         if not any(attempt.strays.any() for attempt in attempts):
             if kind == "number" and (codes := _as_codes(match, parts, tables, choices)):
                 return codes
             return [attempt.numbers for attempt in attempts], Parsing(match, kind, orders)
         if kind != "boolean" and any(attempt.convincing for attempt in attempts):
-            raise _stray_cell(match, kind, attempts, tables, choices)
-    return [as_labels(part) for part in parts], Parsing(match)
+            mistakes.append((kind, attempts))
+    if mistakes:
+        raise _stray_cell(match, *mistakes[0], tables, choices)
+    return _as_categories(match, cells, tables, choices)
+
+
+def _may_be_metres(part: Cells) -> bool:
+    return isinstance(part, Labels) and all(map(BARE_M.fullmatch, part.labels[1:]))
+
+
+def _as_categories(
+    match: Match, cells: Sequence[Cells], tables: Sequence[Table], choices: Choices
+) -> tuple[list[Cells], Parsing]:
+    keeps_na = "NA" not in choices.missing and _na_is_a_value(match, cells, tables, choices)
+    parts = (_tidy(part, choices.missing, keeps_na) for part in cells)
+    labels: list[Cells] = [as_labels(part, numerals=match.categorical) for part in parts]
+    return labels, Parsing(match, keeps_na=keeps_na)
+
+
+def _na_is_a_value(
+    match: Match, cells: Sequence[Cells], tables: Sequence[Table], choices: Choices
+) -> bool:
+    """`NA` is how R writes a missing value, and is also Namibia, North America or an answer."""
+    has_na = [isinstance(part, Labels) and "NA" in part.labels for part in cells]
+    has_empty = [bool(part.missing().any()) for part in cells]
+    if not any(has_na):
+        return False
+    if any(map(and_, has_na, has_empty)):
+        return True
+    labels = {label for part in cells if isinstance(part, Labels) for label in part.labels[1:]}
+    among_codes = 2 * sum(bool(SHORT_CODE.fullmatch(own)) for own in labels - {"NA"}) >= len(labels)
+    if among_codes and any(has_empty) and not match.categorical:
+        raise InputError(
+            f"{tables[has_na.index(True)].path}, column {match.name!r}: 'NA' may be a code like the "
+            f"others, or the missing value that {tables[has_empty.index(True)].path} leaves empty; "
+            f"name the column in {choices.option('categories')}, or NA in {choices.option('missing')}"
+        )
+    return among_codes
 
 
 def _as_codes(
@@ -124,23 +176,21 @@ def _as_codes(
     return codes, Parsing(match, twinned=twinned)
 
 
-def _tidy(part: Cells, missing: Sequence[str]) -> Cells:
+def _tidy(part: Cells, missing: Sequence[str], keeps_na: bool = False) -> Cells:
     if isinstance(part, Numbers):
         marks = [number for number in map(parse_number, missing) if number is not None]
         if not marks or part.kind != "number":
             return part
         marked = np.isin(part.values, np.array(marks, part.values.dtype))
         return Numbers(np.where(marked, np.nan, part.values))
-    words = set(missing)
+    words, kept = set(missing), "NA" if keeps_na else ""
+
+    def is_missing(label: str) -> bool:
+        is_mark = len(label) <= LONGEST_MISSING_WORD and label != kept and NO_LABEL.fullmatch(label)
+        return label in words or bool(is_mark)
+
     labels = (unicodedata.normalize("NFC", " ".join(label.split())) for label in part.labels)
-    return part.renamed(
-        [
-            ""
-            if label in words or (len(label) <= LONGEST_MISSING_WORD and NO_LABEL.fullmatch(label))
-            else label
-            for label in labels
-        ]
-    )
+    return part.renamed(["" if is_missing(label) else label for label in labels])
 
 
 def _attempt(part: Cells, kind: NumberKind, day_first: bool) -> _Attempt:
@@ -156,6 +206,7 @@ def _attempt(part: Cells, kind: NumberKind, day_first: bool) -> _Attempt:
         "number": partial(parse_number, decimal=part.decimal),
         "date": partial(parse_date, day_first=day_first),
         "time": parse_time,
+        "duration": parse_duration,
     }
     parse, probes = parsers[kind], part.labels[1 : PROBES + 1]
     dressed = kind == "number" and any(map(DRESSED_NUMBER.fullmatch, probes))
@@ -181,6 +232,8 @@ def _attempt(part: Cells, kind: NumberKind, day_first: bool) -> _Attempt:
         counts[meant].sum() >= NEARLY_ALL * counts[meant | stray].sum()
         or meant.sum() >= 5 * (stray & ~meant).sum()
     )
+    # A few durations beside words, such as "2 days" and "same day", are categories.
+    convincing = convincing and (kind != "duration" or meant.sum() > FEW_CODES)
     return _Attempt(Numbers(values[part.codes], kind), stray[part.codes], bool(convincing))
 
 
@@ -263,6 +316,8 @@ def value_text(value: float, kind: NumberKind) -> str:
         return ""
     if kind == "number" or math.isinf(value):
         return str(value + 0).removesuffix(".0")
+    if kind == "duration":
+        return value_text(value, "number") + " s"
     if kind == "date":
         return date_text(value, with_time=bool(value % 86400))
     return time_text(value) if kind == "time" else str(bool(value)).lower()

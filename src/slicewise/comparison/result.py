@@ -14,8 +14,8 @@ class ColumnComparison:
     """How one column changed.
 
     Attributes:
-        kind: "number", "date", "time", "boolean", "category", or "presence" for an identifier or
-            free text, of which only the missing values are compared.
+        kind: "number", "date", "time", "duration", "boolean", "category", or "presence" for an
+            identifier or free text, of which only the missing values are compared.
         changed: Whether `pvalue` is at most the level and `effect_size` at least `min_effect`.
         pvalue: Adjusted for the number of columns, and never below that of the whole table.
         effect_size: The share of rows that would have to change, from 0 to 1.

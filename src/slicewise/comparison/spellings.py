@@ -64,11 +64,3 @@ def less_offset(
             least = ROUNDING * abs(centre)
             return parts, [f"column {match.name!r}: differences below {least:,.0f} may be lost"]
     return exact, [f"column {match.name!r} is compared and shown less {offset}"]
-
-
-def lost_code(name: str, raw: Sequence[Cells]) -> list[str]:
-    """`NA` is also Namibia, so say when it is merged with empty cells."""
-    texts = [part for part in raw if isinstance(part, Labels)]
-    if any("NA" in part.labels for part in texts) and any(part.missing().any() for part in raw):
-        return [f"column {name!r}: 'NA' and an empty cell both count as missing"]
-    return []

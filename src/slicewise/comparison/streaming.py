@@ -19,7 +19,7 @@ from slicewise.comparison.kinds import may_miss
 from slicewise.distributed.running import fold
 from slicewise.distributed.stored import Stored
 from slicewise.sums.geometry import spread_rows
-from slicewise.tables.cells import Cells, taken
+from slicewise.tables.cells import Cells, Labels, taken
 from slicewise.tables.parts import Part, PartedTable
 from slicewise.tables.table import Cell, Table
 
@@ -59,6 +59,10 @@ class SampledTable(Table):
         found = fold(partial(_sampled, columns, self._choices), pieces, add, whole.on_dask)
         self._gaps = set(np.compress(np.any([gaps for _, gaps in found], axis=0), columns))
         return whole.joined(columns, [cells for cells, _ in found])
+
+    def texts(self, column: int) -> Labels:
+        whole = self.whole.texts(column)
+        return replace(whole, codes=whole.codes[self._rows])
 
     def cell(self, row: int, column: int) -> Cell:
         return self.whole.cell(int(self._rows[row]), column)

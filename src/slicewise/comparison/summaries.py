@@ -62,6 +62,8 @@ def _number(value: float, digits: int) -> str:
 def _speller(kind: NumberKind, span: float) -> Callable[[float, int], str]:
     if kind == "date":
         return lambda value, _: date_text(value, with_time=0 < span < 3 * 86400)
+    if kind == "duration":
+        return lambda value, digits: _number(value, digits) + " s"
     return _number if kind == "number" else lambda value, _: time_text(value)
 
 
@@ -102,8 +104,8 @@ def _describe_numbers(parts: Sequence[Numbers], missing: tuple[float, float]) ->
         words = [f"always {value_text(filled[0][0], kind)}"]
     elif len(filled) < 2:
         words = []
-    elif kind == "number":
-        words = _moments(ordered)
+    elif kind in ("number", "duration"):
+        words = _moments(ordered, spell)
     else:
         first, second = (f"{spell(float(v[0]), 0)} to {spell(float(v[-1]), 0)}" for v in ordered)
         medians = (float(values[len(values) // 2]) for values in ordered)
@@ -121,13 +123,13 @@ def _describe_numbers(parts: Sequence[Numbers], missing: tuple[float, float]) ->
     return Distribution(", ".join(words + others), labels, shares, missing, True)
 
 
-def _moments(ordered: Sequence[Floats]) -> list[str]:
+def _moments(ordered: Sequence[Floats], spell: Callable[[float, int], str]) -> list[str]:
     # Dividing first keeps the squares of huge values finite.
     size = max(max(-float(values[0]), float(values[-1])) for values in ordered)
     scaled = [np.divide(values, size, dtype=np.float64) for values in ordered]
     means = [size * float(values.mean()) for values in scaled]
     deviations = [size * float(values.std()) for values in scaled]
-    return [f"mean {_change(means, _number)}", f"deviation {_change(deviations, _number)}"]
+    return [f"mean {_change(means, spell)}", f"deviation {_change(deviations, spell)}"]
 
 
 def _bin_middles(samples: Sequence[Floats], low: float, high: float, unit: float) -> Floats:

@@ -5,7 +5,7 @@ from slicewise.tables.frames import as_table
 from slicewise.tables.output import check_output, replacing, write_output, write_text
 from slicewise.tables.parts import PartedTable
 from slicewise.tables.points import Points, read_points, read_weights
-from slicewise.tables.table import Table, TextFormat
+from slicewise.tables.table import Table, TextFormat, notes_of
 
 __all__ = [
     "PartedTable",
@@ -14,6 +14,7 @@ __all__ = [
     "TextFormat",
     "as_table",
     "check_output",
+    "notes_of",
     "open_table",
     "read_points",
     "read_weights",

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._core.errors import InputError
+from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats, Indices
 
 # Both patterns ignore letter case, and suit DuckDB too. `None` or `-` may name a category.
@@ -20,12 +21,12 @@ MISSING = re.compile(ALWAYS_MISSING + r"|none|[-?.]", re.IGNORECASE)
 # Among so few values, 3.1 beside 3.10 is a code such as a version.
 FEW_CODES = 32
 
-NumberKind: TypeAlias = Literal["number", "boolean", "date", "time"]
+NumberKind: TypeAlias = Literal["number", "boolean", "date", "time", "duration"]
 
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """NaN is a missing value. Dates are seconds since 1970 in UTC, and times since midnight."""
+    """NaN is a missing value. Moments and durations are seconds; dates count from 1970 in UTC."""
 
     values: Floats
     kind: NumberKind = "number"
@@ -111,6 +112,18 @@ def joined(pieces: Sequence[Cells], paths: Sequence[Path], column: str) -> Cells
     starts = np.cumsum([0] + [len(own.labels) for own in texts])
     codes = [merged.codes[start + own.codes] for start, own in zip(starts, texts, strict=False)]
     return replace(merged, codes=np.concatenate(codes))
+
+
+def side_by_side(columns: Sequence[Floats]) -> Floats:
+    """Return columns as one C-ordered array. It is turned in pieces that fit in the cache."""
+    out = np.empty((len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns}))
+
+    def turn(rows: slice) -> None:
+        for few in blocks(len(columns), 16):
+            out[rows, few] = np.array([column[rows] for column in columns[few]]).T
+
+    run_jobs(turn, blocks(len(out), 4000), uses_blas=False)
+    return out
 
 
 def parse_number(text: str, decimal: str = ".") -> float | None:

@@ -11,7 +11,15 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
-from slicewise.tables.cells import FEW_CODES, MISSING, Cells, Labels, Numbers, parse_number
+from slicewise.tables.cells import (
+    FEW_CODES,
+    MISSING,
+    Cells,
+    Labels,
+    Numbers,
+    parse_number,
+    side_by_side,
+)
 from slicewise.tables.database import Database
 from slicewise.tables.layout import Row, find_layout, split_rows
 from slicewise.tables.table import Cell, Table, TextFormat
@@ -139,7 +147,7 @@ class DelimitedTable(Table):
     def numbers(self, columns: Sequence[int]) -> Floats:
         found = self._select([f"coalesce({self._as_number(f'c{c}')}, {NAN})" for c in columns])
         self._refuse_totals()
-        return np.stack(found, dtype=np.float64).T
+        return side_by_side(found)
 
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         likely = [column for column in columns if self._starts_with_numbers(column)]
@@ -163,8 +171,10 @@ class DelimitedTable(Table):
         self._refuse_totals()
         return [found[column] for column in columns]
 
-    def as_written(self, column: int) -> Labels:
+    def texts(self, column: int) -> Labels:
         return Labels.of(self._select([f"coalesce(c{column}, '')"])[0].tolist(), self._decimal)
+
+    as_written = texts
 
     def _repeats(self, column: int) -> bool:
         """Tell whether the first rows hold few values, with a fraction among them."""

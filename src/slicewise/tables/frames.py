@@ -10,11 +10,9 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import host_readable
-from slicewise.tables.database import scratch_database
 from slicewise.tables.files import open_table
 from slicewise.tables.npy import ArrayTable
-from slicewise.tables.table import Table, listed
-from slicewise.tables.typed import TypedTable, reading
+from slicewise.tables.table import Table
 
 
 @contextmanager
@@ -39,6 +37,11 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
             raise InputError(f"{name} must be a data frame, an array or a path ({cause})") from None
         yield ArrayTable(Path(name), array)
         return
+    from slicewise.tables.database import scratch_database
+    from slicewise.tables.typed import TypedTable, reading
+
+    if hasattr(source, "iloc"):
+        source = _with_named_index(source)
     names = [str(column) for column in getattr(source, "column_names", None) or source.columns]
     if not names:
         raise InputError(f"{name} has no columns")
@@ -49,13 +52,7 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
             frame = _plain_pandas(source) if hasattr(source, "iloc") else _Stream(source)
             database.connection.register("frame", frame)
             rows = database.connection.table("frame")
-        table = TypedTable(Path(name), rows, names)
-        levels = source.index.names if hasattr(source, "iloc") else ()
-        if lost := [repr(own) for own in levels if own is not None and str(own) not in names]:
-            table.notes.append(
-                f"left out the index {listed(lost)}; pass {name}.reset_index() to compare it"
-            )
-        yield table
+        yield TypedTable(Path(name), rows, names)
 
 
 class _Stream:
@@ -70,6 +67,12 @@ class _Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._frame.__arrow_c_stream__(requested_schema)
+
+
+def _with_named_index(frame: Any) -> Any:
+    """An index with a name is a column, as it is in a saved file."""
+    levels = [own for own in frame.index.names if own is not None and own not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
 
 
 def _plain_pandas(frame: Any) -> Any:

@@ -44,10 +44,11 @@ class ArrayTable(Table):
         )
         return [Numbers(row, "boolean" if array.dtype == bool else "number") for row in turned]
 
-    def as_written(self, column: int) -> Labels | None:
-        if self._array.dtype.kind not in "iu":
-            return None
+    def texts(self, column: int) -> Labels:
         return Labels.of(list(map(str, self._array[:, column].tolist())))
+
+    def as_written(self, column: int) -> Labels | None:
+        return self.texts(column) if self._array.dtype.kind in "iu" else None
 
     def cell(self, row: int, column: int) -> Cell:
         return Cell(f"row {self._first_row + row + 1}", str(self._array[row, column]))

@@ -12,11 +12,9 @@ import numpy as np
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
-from slicewise.tables.cells import Cells, joined
-from slicewise.tables.database import Database, scratch_database
+from slicewise.tables.cells import Cells, Labels, joined
 from slicewise.tables.npy import npy_table
 from slicewise.tables.table import Cell, Table, listed, naming_failures
-from slicewise.tables.typed import parquet_layout, parquet_table
 
 PARQUET = {".parquet", ".pq"}
 # A table of more cells than this is never read whole. A part has about this many.
@@ -46,6 +44,9 @@ class Part:
             if self.path.suffix.lower() == ".npy":
                 yield npy_table(self.path, rows)
                 return
+            from slicewise.tables.database import scratch_database
+            from slicewise.tables.typed import parquet_table
+
             with scratch_database() as database:
                 yield parquet_table(self.path, database, rows if len(self) < self.length else None)
 
@@ -68,6 +69,10 @@ class Part:
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         with self.open() as table:
             return table.cells(self.places(table, columns))
+
+    def texts(self, column: int) -> Labels:
+        with self.open() as table:
+            return table.texts(*self.places(table, [column]))
 
 
 class PartedTable(Table):
@@ -97,6 +102,11 @@ class PartedTable(Table):
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         return self.joined(columns, map_jobs(lambda part: part.cells(columns), self.parts))
 
+    def texts(self, column: int) -> Labels:
+        [whole] = self.joined([column], map_jobs(lambda part: [part.texts(column)], self.parts))
+        assert isinstance(whole, Labels)
+        return whole
+
     def joined(self, columns: Sequence[int], found: Sequence[Sequence[Cells]]) -> list[Cells]:
         """Return these columns in one piece, given some rows of them from every part."""
         paths, both = [part.path for part in self.parts], zip(columns, *found, strict=True)
@@ -116,7 +126,7 @@ class PartedTable(Table):
         return ""
 
 
-def _parts(path: Path, groups: Sequence[int], width: int) -> Iterator[Part]:
+def cut_into_parts(path: Path, groups: Sequence[int], width: int) -> Iterator[Part]:
     """Cut a file between its groups of rows, and within those that are far too long."""
     size, length, start, stop = max(1, PART_CELLS // width), sum(groups), 0, 0
     for group in groups:
@@ -151,20 +161,3 @@ def parquet_files(path: Path) -> tuple[list[Path], list[str]]:
     ):
         notes.append(f"the folders' {listed(map(repr, keys))} is not read as a column")
     return files, notes
-
-
-def parted_parquet(
-    path: Path, files: Sequence[Path], database: Database, on_dask: bool
-) -> PartedTable:
-    """Read only each file's footer."""
-    parts, types = list[Part](), set()
-    for file in files:
-        with naming_failures(file):
-            layout = parquet_layout(file, database)
-        parts += _parts(file, layout.groups, layout.width)
-        types.add(layout.types)
-    return PartedTable(path, parts, len(types) == 1, on_dask)
-
-
-def parted_array(path: Path, rows: int, width: int, on_dask: bool) -> PartedTable:
-    return PartedTable(path, list(_parts(path, [rows], width)), True, on_dask)

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from slicewise._core.errors import InputError
+from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
+from slicewise.tables.cells import Numbers
+from slicewise.tables.identifiers import ID_NAME, are_whole, is_identifier
+from slicewise.tables.output import TextColumn
 from slicewise.tables.parts import Part, PartedTable
 from slicewise.tables.table import INDEX_NAME, Table, listed, name_key, require_columns
 
@@ -15,6 +20,10 @@ from slicewise.tables.table import INDEX_NAME, Table, listed, name_key, require_
 FORMATTED_NUMBER = re.compile(
     r"[-+−($€£¥\s]*\d[\d.,'’\s]*([ed][-+]?\d+)?[-)%$€£¥\s]*|[-+]?(nan|inf)", re.IGNORECASE
 )
+DATE_NAME = re.compile(r"(?i:(.*[ _.-])?date(time)?([ _.-].*)?)|.*[a-z]Date")
+# The years 1950 to 2100, in the days that spreadsheets count.
+SERIAL_DAYS = 18_264, 73_051
+CELLS_PER_JOB = 2**20
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,12 @@ class Points:
         names = f" ({listed(map(repr, self.names))})" if self.table.has_header else ""
         return f"{len(self.columns):,}{names}"
 
+    def other_columns(self) -> list[TextColumn]:
+        """Read the table's columns that are not among these."""
+        places = sorted(set(range(len(self.table.names))) - set(self.columns))
+        found = (TextColumn(own, self.table.names[own], self.table.texts(own)) for own in places)
+        return [own for own in found if own.name or own.cells.codes.any()]
+
 
 def read_points(
     tables: Sequence[Table],
@@ -46,9 +61,9 @@ def read_points(
 ) -> list[Points]:
     """Return the numbers of each table, with the columns in the order of the first.
 
-    `columns` must all be numbers; without it, every column of numbers is taken but for the
-    `weights`. If only some tables have a header, the names apply to those. With `streaming`, only
-    the first part of a large table is read.
+    `columns` must all be numbers; without it, every column of numbers is taken but for identifiers,
+    dates and the `weights`. If only some tables have a header, the names apply to those. With
+    `streaming`, only the first part of a large table is read.
     """
     addressed = [table for table in tables if table.has_header] or tables
     require_columns(ignore, addressed, "--ignore")
@@ -61,7 +76,10 @@ def read_points(
             ignored |= {column for name in weights.names for column in table.find_all(name)}
         kept = [column for column in dict.fromkeys(chosen) if column not in ignored]
         found.append(_read(table, kept, all_needed=bool(asked), streaming=streaming))
-    return [found[0], *(_match(found[0], other) for other in found[1:])]
+    matched = [found[0], *(_match(found[0], other) for other in found[1:])]
+    if not columns:
+        _refuse_counters(matched)
+    return matched
 
 
 def read_weights(table: Table, names: Sequence[str] = (), *, streaming: bool = False) -> Points:
@@ -94,13 +112,17 @@ def _read(table: Table, columns: list[int], *, all_needed: bool, streaming: bool
         table.parts[0] if streaming and isinstance(table, PartedTable) and table.streams else None
     )
     values = table.numbers(columns) if head is None else head.numbers(columns)
-    finite = np.isfinite(values)
-    counts = finite.sum(axis=0)
+    parts = blocks(len(values), 1 + CELLS_PER_JOB // len(columns))
+    counts = np.sum(map_jobs(lambda rows: _finite_counts(values[rows]), parts), axis=0)
     kept = [
         place
         for place, column in enumerate(columns)
-        if all_needed or not _leave_out(table, column, has_numbers=bool(counts[place]))
+        if all_needed or not _leave_out(table, column, values[:, place] if counts[place] else None)
     ]
+    if not kept and counts.any():
+        raise InputError(
+            f"{table.path} has only identifiers and dates; name those to use in --columns"
+        )
     if not kept:
         raise InputError(
             f"{table.path} has no column of numbers: column {table.label(columns[0])} holds "
@@ -108,25 +130,57 @@ def _read(table: Table, columns: list[int], *, all_needed: bool, streaming: bool
             "pass --separator (such as ';' or space)"
         )
     if faulty := [place for place in kept if counts[place] < len(values)]:
-        row, place = min((int(finite[:, place].argmin()), place) for place in faulty)
+        row, place = min((int(np.isfinite(values[:, place]).argmin()), place) for place in faulty)
         raise _bad_cell(table, row, columns[place])
     if len(kept) < len(columns):
-        values = values[:, kept]
+        values = values.take(kept, axis=1)
     return Points(table, [columns[place] for place in kept], values, head is not None)
 
 
-def _leave_out(table: Table, column: int, *, has_numbers: bool) -> bool:
+def _finite_counts(values: Floats) -> Any:
+    finite = np.isfinite(values)
+    return np.full(values.shape[1], len(values)) if finite.all() else finite.sum(axis=0)
+
+
+def _why_not(name: str, values: Floats) -> str:
+    """Return why a column of numbers is no coordinate, or ""."""
+    if INDEX_NAME.fullmatch(name):
+        return "an unnamed index"
+    if ID_NAME.fullmatch(name) and are_whole([Numbers(values)]):
+        # A pixel has a row too.
+        unclear = name.lower() in ("row", "index") and (np.diff(values) != 1).any()
+        return "" if unclear else "an identifier"
+    if DATE_NAME.fullmatch(name):
+        outside = (values < SERIAL_DAYS[0]) | (values > SERIAL_DAYS[1])
+        return "" if outside.any() else "dates, as a spreadsheet's day numbers"
+    return ""
+
+
+def _refuse_counters(samples: Sequence[Points]) -> None:
+    """Row numbers would outweigh all else, but the places of a grid look the same."""
+    files = [own for own in samples if own.table.path.suffix.lower() != ".npy"]
+    if not files or len(files[0].columns) < 2:
+        return
+    named = max(files, key=lambda own: own.table.has_header)
+    for place, name in enumerate(named.names):
+        if is_identifier(name, [Numbers(own.values[:, place]) for own in samples]):
+            raise InputError(
+                f"{named.table.path}: column {named.table.label(named.columns[place])} may number "
+                "the rows or be a coordinate; leave it out with --ignore, or name all coordinates "
+                "in --columns"
+            )
+
+
+def _leave_out(table: Table, column: int, numbers: Floats | None) -> bool:
     """Tell whether a column is no coordinate, and if so note why."""
-    name = table.names[column]
-    if has_numbers:
-        if not INDEX_NAME.fullmatch(name):
+    if numbers is not None:
+        if not (reason := _why_not(table.names[column], numbers)):
             return False
-        reason = "an unnamed index"
     elif text := table.sample_text(column):
         if FORMATTED_NUMBER.fullmatch(text):
             return False
         reason = f"text, such as {text[:40]!r}"
-    elif not name:
+    elif not table.names[column]:
         # What a separator at the end of each line leaves.
         return True
     else:
@@ -180,4 +234,6 @@ def _match(first: Points, other: Points) -> Points:
             f"the columns differ: {' and '.join(differences)}; choose with --columns or --ignore"
         )
     order = [keys[1].index(key) for key in keys[0]]
-    return replace(other, columns=[other.columns[k] for k in order], values=other.values[:, order])
+    return replace(
+        other, columns=[other.columns[k] for k in order], values=other.values.take(order, axis=1)
+    )

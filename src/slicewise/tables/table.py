@@ -73,6 +73,10 @@ class Table(ABC):
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         """Return each of those columns as numbers if it holds nothing else, or else as text."""
 
+    @abstractmethod
+    def texts(self, column: int) -> Labels:
+        """Return any column as text."""
+
     def as_written(self, column: int) -> Labels | None:
         """Return a column of numbers as text, if that may hold more than their float64 values."""
         return None
@@ -112,6 +116,10 @@ def listed(labels: Iterable[str], most: int = 8) -> str:
     shown = list(labels)
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def notes_of(tables: Iterable[Table]) -> list[str]:
+    return list(dict.fromkeys(f"{table.path}: {note}" for table in tables for note in table.notes))
 
 
 def require_columns(names: Iterable[str], tables: Sequence[Table], option: str) -> None:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
-import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats
-from slicewise.tables.cells import Cells, Labels, NumberKind, Numbers
+from slicewise.tables.cells import Cells, Labels, NumberKind, Numbers, side_by_side
 from slicewise.tables.database import Database
 from slicewise.tables.table import Cell, Table
 
@@ -27,10 +26,10 @@ class Field(NamedTuple):
 
     @property
     def kind(self) -> NumberKind | None:
-        if self.type.endswith("int") or self.type in ("integer", "uinteger", "interval"):
+        if self.type.endswith(("int", "integer")) or self.type in ("float", "double", "decimal"):
             return "number"
-        if self.type in ("float", "double", "decimal"):
-            return "number"
+        if self.type == "interval":
+            return "duration"
         if self.type == "date" or self.type.startswith("timestamp"):
             return "date"
         if self.type.startswith("time"):
@@ -43,7 +42,7 @@ class Field(NamedTuple):
 
     @property
     def as_number(self) -> str:
-        timed = self.kind in ("date", "time") or self.type == "interval"
+        timed = self.kind in ("date", "time", "duration")
         number = f"epoch({self.sql})" if timed else self.sql
         precision = "FLOAT" if self.type == "float" else "DOUBLE"
         return f"coalesce(try_cast({number} AS {precision}), 'NaN'::{precision})"
@@ -90,28 +89,29 @@ class TypedTable(Table):
     def numbers(self, columns: Sequence[int]) -> Floats:
         fields = [self._columns[column] for column in columns]
         # Dates and booleans are no coordinates in a text file either.
-        usable = [field.kind == "number" or field.type == "varchar" for field in fields]
+        usable = [
+            field.kind == "number" or field.type in ("interval", "varchar") for field in fields
+        ]
         chosen = zip(fields, usable, strict=True)
-        return np.stack(
+        return side_by_side(
             self._fetch([f.as_number if use else "'NaN'::FLOAT" for f, use in chosen])
-        ).T
+        )
 
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         fields = [self._columns[column] for column in columns]
         numbers = iter(self._fetch([field.as_number for field in fields if field.kind]))
         # Text is fetched column by column, since as Python strings it is large.
         return [
-            Numbers(next(numbers), kind)
-            if (kind := field.kind)
-            else Labels.of(self._fetch([field.as_text])[0].tolist())
-            for field in fields
+            Numbers(next(numbers), kind) if (kind := field.kind) else self.texts(column)
+            for column, field in zip(columns, fields, strict=True)
         ]
 
+    def texts(self, column: int) -> Labels:
+        return Labels.of(self._fetch([self._columns[column].as_text])[0].tolist())
+
     def as_written(self, column: int) -> Labels | None:
-        field = self._columns[column]
-        if not field.type.endswith(("bigint", "hugeint", "decimal")):
-            return None
-        return Labels.of(self._fetch([field.as_text])[0].tolist())
+        is_long = self._columns[column].type.endswith(("bigint", "hugeint", "decimal"))
+        return self.texts(column) if is_long else None
 
     def cell(self, row: int, column: int) -> Cell:
         with reading(self.path):

@@ -1,4 +1,4 @@
-"""Reads the points and the weights of `slicewise sum`."""
+"""Reads the points and the weights of `sum`, `distance` and `flow`."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,46 @@ from slicewise._core.errors import InputError
 from slicewise._core.types import UserArray
 from slicewise.cli.choices import column_names
 from slicewise.cli.chunks import as_argument
-from slicewise.tables import Points, Table, TextFormat, open_table, read_points, read_weights
+from slicewise.tables import (
+    Points,
+    Table,
+    TextFormat,
+    notes_of,
+    open_table,
+    read_points,
+    read_weights,
+)
+from slicewise.tables.table import require_columns
+
+
+def read_samples(
+    tables: Sequence[Table],
+    weights: str | None,
+    columns: Sequence[str],
+    ignore: Sequence[str],
+    *,
+    streaming: bool,
+) -> tuple[list[Points], list[UserArray]]:
+    """Return the points of each table, and their masses or None."""
+    weighting = [] if weights is None else [weights]
+    require_columns(weighting, tables, "--weights")
+    masses = [None if weights is None else _masses(table, weights, streaming) for table in tables]
+    kept, left_out = column_names(columns, tables), column_names(ignore, tables) + weighting
+    return read_points(tables, columns=kept, ignore=left_out, streaming=streaming), masses
+
+
+def _masses(table: Table, name: str, streaming: bool) -> UserArray:
+    if not table.find_all(name):
+        table.notes.append(f"has no column {name!r}, so its rows have equal weights")
+        return None
+    found = read_weights(table, [name], streaming=streaming)
+    values = found.values
+    if values.shape[1] > 1 or values.min() < 0 or not (found.in_part or values.any()):
+        raise InputError(
+            f"--weights: {name!r} of {table.path} must be one column, with no negative number "
+            "and not all 0"
+        )
+    return as_argument(found, flat=True)
 
 
 @dataclass(frozen=True)
@@ -28,8 +67,8 @@ def read_sum_inputs(
     opened: Sequence[Table],
     weights: str | None,
     text_format: TextFormat,
-    columns: Sequence[str] | None,
-    ignore: Sequence[str] | None,
+    columns: Sequence[str],
+    ignore: Sequence[str],
 ) -> SumInputs:
     """Read the sources, the targets if there is a second table, and the weights."""
     # A file named twice is read once, which also lets the sum use its symmetry.
@@ -52,9 +91,8 @@ def read_sum_inputs(
             )
         if len(weighting.columns) > 1:
             sum_names = [f"sum_{name}" for name in weighting.names]
-    notes = [f"{table.path}: {note}" for table in dict.fromkeys(tables) for note in table.notes]
     y = as_argument(targets[0]) if targets else None
-    return SumInputs(x, y, values, sum_names, sources.describe(), notes)
+    return SumInputs(x, y, values, sum_names, sources.describe(), notes_of(tables))
 
 
 def _weights(word: str, sources: Table, text_format: TextFormat) -> Points:
