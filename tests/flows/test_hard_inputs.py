@@ -169,7 +169,7 @@ def test_one_seed_gives_one_flow_on_any_threads(divergence, monkeypatch):
         ({"target_weights": np.zeros(45)}, "target_weights is all zero"),
         ({"x_weights": -np.ones(45)}, "x_weights is negative"),
         ({"x": X[:1], "divergence": sw.SquaredMMD(unbiased=True)}, "x has only one row"),
-        ({"divergence": "energy"}, "divergence must be an object such as"),
+        ({"divergence": sw.Sliced}, "divergence must be a divergence such as"),
         ({"divergence": sw.Sliced(lambda *line: 1.0)}, "has no gradient"),
         *(
             ({"divergence": sw.SquaredMMD(kernel)}, "is no distance")

@@ -3,11 +3,20 @@
 from slicewise._core.errors import InputError
 from slicewise.divergences.base import Divergence
 from slicewise.divergences.mmd import SquaredMMD
-from slicewise.kernels import Logarithmic, Multiquadric, Riesz, ThinPlate
+from slicewise.kernels import Kernel, Logarithmic, Multiquadric, NonRadialKernel, Riesz, ThinPlate
 
 
-def check_is_distance(divergence: Divergence | None) -> None:
-    """Refuse the kernels with which a flow would flee its target, and a test miss any change."""
+def as_divergence(value: Divergence | Kernel | NonRadialKernel | str) -> Divergence:
+    """Return a divergence as it is, or the squared MMD of a kernel.
+
+    Kernels are refused if a flow would flee its target with them, and a test miss any change.
+    """
+    divergence = SquaredMMD(value) if isinstance(value, Kernel | NonRadialKernel | str) else value
+    if not isinstance(divergence, Divergence):
+        raise InputError(
+            "divergence must be a divergence such as SquaredMMD() or Sliced(), or a kernel, "
+            f"not {value!r}"
+        )
     kernel = divergence.kernel if isinstance(divergence, SquaredMMD) else None
     if isinstance(kernel, Multiquadric | ThinPlate | Logarithmic) or (
         isinstance(kernel, Riesz) and not 0 < kernel.power <= 2
@@ -16,3 +25,4 @@ def check_is_distance(divergence: Divergence | None) -> None:
             f"divergence has the kernel {kernel}, whose squared MMD is no distance: it can fall as "
             "the samples move apart; take 'energy' or a positive definite kernel"
         )
+    return divergence

@@ -11,7 +11,7 @@ from slicewise._core.inputs import ResultType, as_points
 from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence
-from slicewise.divergences.distances import check_is_distance
+from slicewise.divergences.distances import as_divergence
 from slicewise.divergences.mmd import SquaredMMD
 from slicewise.divergences.samples import Samples, as_probabilities
 from slicewise.divergences.sliced import Sliced, SliceDivergence
@@ -19,7 +19,7 @@ from slicewise.divergences.sliced_kernel import SlicedKernel
 from slicewise.flows.drift import Drift, GradientDrift, between
 from slicewise.flows.kernel_drift import KernelDrift
 from slicewise.flows.loop import Callback, Controls, Limits, Run, Snapshots
-from slicewise.flows.result import FlowResult
+from slicewise.flows.result import FlowResult, exported
 from slicewise.flows.scales import Scales
 from slicewise.flows.schemes import Euler, Momentum, check_scheme
 from slicewise.flows.sliced_drift import SlicedDrift
@@ -37,7 +37,7 @@ def flow(
     x: UserArray,
     target: UserArray,
     *,
-    divergence: Divergence | None = None,
+    divergence: Divergence | Kernel | str | None = None,
     steps: int = 300,
     scheme: Euler | Momentum | None = None,
     x_weights: UserArray = None,
@@ -57,10 +57,11 @@ def flow(
     Args:
         x: The particles, (N, d). They are left untouched.
         target: The target, (M, d).
-        divergence: Any divergence with a gradient. With neither it nor a scheme, each step
-            transports the particles along one orthonormal frame of slices, which is a flow of
-            sliced W₂ and by far the fastest. If the sizes are equal and there are no weights, its
-            last steps land each particle on a target row of its own.
+        divergence: Any divergence with a gradient, or a kernel such as "energy" for its squared
+            MMD. With neither it nor a scheme, each step transports the particles along one
+            orthonormal frame of slices, which is a flow of sliced W₂ and by far the fastest. If the
+            sizes are equal and there are no weights, its last steps land each particle on a target
+            row of its own.
         steps: The most steps. Schedules are stretched over them.
         scheme: `Momentum()`, the default for a given divergence, or the paper's `Euler(...)`.
             With a scheme, the default divergence is `Sliced()`.
@@ -81,12 +82,7 @@ def flow(
     """
     controls = Controls(steps, move_tol, patience, callback, snapshots, progress)
     check_scheme(scheme)
-    if not (divergence is None or isinstance(divergence, Divergence)):
-        raise InputError(
-            "divergence must be an object such as Sliced(), MaxSliced() or SquaredMMD('energy'), "
-            f"not {divergence!r}"
-        )
-    check_is_distance(divergence)
+    divergence = None if divergence is None else as_divergence(divergence)
     given, result_type = _checked(x, target, x_weights, target_weights)
     scales, generator = Scales(given.without_weightless_rows()), as_generator(rng)
     export = partial(_exported, given, result_type, np.ndim(x) == 1)
@@ -124,16 +120,16 @@ def _checked(
     return Samples(first, second, x_weights, y_weights), result_type
 
 
-def _exported(given: Samples, result_type: ResultType, flat: bool, moved: Floats) -> UserArray:
-    """Return a copy of moved particles or of a stack of them, with the weightless ones put back."""
-    points = np.empty(moved.shape[:-2] + given.x.shape)
-    if points.shape == moved.shape:
-        points[...] = moved
-    else:
-        assert given.x_weights is not None
+def _exported(
+    given: Samples, result_type: ResultType, flat: bool, moved: Floats | list[Floats]
+) -> UserArray:
+    """Put the weightless particles back."""
+    if given.x_weights is not None and not given.x_weights.all():
+        points = np.empty(np.shape(moved)[:-2] + given.x.shape)
         points[...] = given.x
         points[..., given.x_weights > 0, :] = moved
-    return result_type.convert(points[..., 0] if flat else points)
+        moved = points
+    return exported(result_type, flat, moved)
 
 
 def _stepper(

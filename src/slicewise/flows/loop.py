@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from slicewise._core.errors import InputError, check_count, check_number
 from slicewise._core.types import Floats, UserArray
@@ -52,7 +51,7 @@ class Controls:
         if isinstance(self.snapshots, Iterable):
             return {check_count("each of snapshots", k, least=0) for k in self.snapshots}
         count = min(check_count("snapshots", self.snapshots), self.steps + 1)
-        growing = np.geomspace(1, self.steps + 1, count)[:-1] - 1
+        growing = (self.steps + 1) ** (np.arange(count - 1) / max(1, count - 1)) - 1
         return set(np.maximum(growing.round(), np.arange(count - 1)).astype(int).tolist())
 
 
@@ -68,14 +67,14 @@ class Limits:
 
 
 class Run:
-    """One run. `export` turns particles, or a stack of them, into a copy for the caller."""
+    """One run. `export` turns particles, or a list of them, into a copy for the caller."""
 
     def __init__(
         self,
         stepper: Stepper,
         controls: Controls,
         limits: Limits,
-        export: Callable[[Floats], UserArray],
+        export: Callable[[Floats | list[Floats]], UserArray],
     ) -> None:
         self._stepper, self._controls, self._limits, self._export = (
             stepper,
@@ -107,7 +106,7 @@ class Run:
         return FlowResult(
             self._export(x),
             np.array(self._losses[: step + 1]),
-            self._export(array_namespace(x).stack(list(kept.values()))),
+            self._export(list(kept.values())),
             np.array(list(kept)),
             stop,
             self._retreats,
@@ -167,8 +166,7 @@ class Run:
 
 
 def _finite(reading: Reading) -> bool:
-    xp = array_namespace(reading.velocity)
-    return math.isfinite(reading.loss) and bool(xp.all(xp.isfinite(reading.velocity)))
+    return math.isfinite(reading.loss) and bool(np.isfinite(reading.velocity).all())
 
 
 @contextmanager

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from slicewise._core.inputs import ResultType
 from slicewise._core.types import Floats, Indices, UserArray
 from slicewise.flows.theory import FlowConstants
 
@@ -53,3 +56,10 @@ class FlowResult:
             return f"no steps ({self.stop})"
         why = "" if self.stop == "steps" else f" ({self.stop})"
         return f"loss {self.losses[0]:.4g} to {self.losses[-1]:.4g} in {self.steps:,} steps{why}"
+
+
+def exported(result_type: ResultType, flat: bool, moved: Floats | list[Floats]) -> UserArray:
+    """Return a copy of particles, or a stack of several states, in the caller's terms."""
+    with np.errstate(over="ignore", under="ignore"):
+        points = np.array(moved, result_type.dtype)
+    return result_type.convert(points[..., 0] if flat else points)

@@ -1,4 +1,4 @@
-"""The rules that turn velocities into moves. They work in any array library."""
+"""The rules that turn velocities into moves."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace, device
 
 from slicewise._core.types import Floats
 from slicewise.flows.drift import Drift, Reading
@@ -37,11 +36,6 @@ GOLDEN = (math.sqrt(5) - 1) / 2
 
 def cooling(step: int, steps: int) -> float:
     return min(1.0, (steps - step) / max(1.0, COOLING_SHARE * steps))
-
-
-def normal_like(x: Floats, rng: np.random.Generator) -> Any:
-    """Return standard normal numbers, drawn on the host so that a seed means the same anywhere."""
-    return array_namespace(x).asarray(rng.standard_normal(x.shape), dtype=x.dtype, device=device(x))
 
 
 def typical_length(rows: Floats) -> float:
@@ -88,7 +82,7 @@ class EulerStepper(Stepper):
     def read(self, x: Floats, step: int) -> Reading:
         if step == self._steps or not (noise := self._noise(step + 1)):
             return self._drift.read(x)
-        reading = self._drift.read_at(x, x + noise * normal_like(x, self._rng))
+        reading = self._drift.read_at(x, x + noise * self._rng.standard_normal(x.shape))
         self.speeds_per_noise[step] = typical_length(reading.velocity) / noise
         return reading
 
@@ -158,9 +152,11 @@ class MomentumStepper(Stepper):
                 velocity /= length
             move = self._steered(velocity, cooling(step, self._steps))
         else:
-            move = array_namespace(x).zeros_like(x)
+            move = np.zeros_like(x)
         if step == 0:
-            move += self._shrink * JITTER / math.sqrt(x.shape[1]) * normal_like(x, self._rng)
+            move += (
+                self._shrink * JITTER / math.sqrt(x.shape[1]) * self._rng.standard_normal(x.shape)
+            )
         move *= length
         if units is not None:
             move = units.restored(move)
@@ -171,18 +167,18 @@ class MomentumStepper(Stepper):
 
     def _steered(self, velocity: Floats, cooled: float) -> Floats:
         """Return the move, in units of its length."""
-        xp, square = array_namespace(velocity), _dots(velocity, velocity)
+        square = _dots(velocity, velocity)
         self._count += 1
         self._square = SPEED_MEMORY * self._square + (1 - SPEED_MEMORY) * square
-        speed = xp.sqrt(self._square / (1 - SPEED_MEMORY**self._count))
-        speed += (SLOWEST_IF_RIGID if self._rigid else SLOWEST) * float(xp.mean(speed)) or math.inf
+        speed = np.sqrt(self._square / (1 - SPEED_MEMORY**self._count))
+        speed += (SLOWEST_IF_RIGID if self._rigid else SLOWEST) * float(np.mean(speed)) or math.inf
         if self._heading is None:
-            self._heading = xp.zeros_like(velocity)
+            self._heading = np.zeros_like(velocity)
         cosines = _cosines(velocity, self._heading)
         steady = _cosines(_mean(velocity), _mean(self._heading)) if self._rigid else cosines
-        factors = xp.where(steady > STEADY_COSINE, GROWTH if cooled == 1 else 1.0, 1 / GROWTH)
-        self._gain = xp.clip(self._gain * xp.where(steady < 0, 0.5, factors), 1.0, None)
-        self._heading *= xp.where(cosines < TURNED_COSINE, self._momentum / 2, self._momentum)
+        factors = np.where(steady > STEADY_COSINE, GROWTH if cooled == 1 else 1.0, 1 / GROWTH)
+        self._gain = np.maximum(self._gain * np.where(steady < 0, 0.5, factors), 1.0)
+        self._heading *= np.where(cosines < TURNED_COSINE, self._momentum / 2, self._momentum)
         self._heading += velocity * ((1 - self._momentum) / speed)
         trust = min(1.0, math.sqrt(self._agreement / ENOUGH_AGREEMENT))
         share = self._shrink * trust * cooled / (1 - self._momentum**self._count)
@@ -200,18 +196,17 @@ class MomentumStepper(Stepper):
 
 
 def _mean(rows: Floats) -> Any:
-    return array_namespace(rows).einsum("nd->d", rows)[None] / len(rows)
+    return np.einsum("nd->d", rows)[None] / len(rows)
 
 
 def _inner(first: Floats, second: Floats) -> float:
-    return float(array_namespace(first).einsum("nd,nd->", first, second))
+    return float(np.einsum("nd,nd->", first, second))
 
 
 def _dots(first: Floats, second: Floats) -> Any:
-    return array_namespace(first).einsum("nd,nd->n", first, second)[:, None]
+    return np.einsum("nd,nd->n", first, second)[:, None]
 
 
 def _cosines(first: Floats, second: Floats) -> Any:
-    xp = array_namespace(first)
-    sizes = xp.sqrt(_dots(first, first)) * xp.sqrt(_dots(second, second))
-    return _dots(first, second) / xp.where(sizes > 0, sizes, 1.0)
+    sizes = np.sqrt(_dots(first, first)) * np.sqrt(_dots(second, second))
+    return _dots(first, second) / np.where(sizes > 0, sizes, 1.0)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from slicewise._core.inputs import as_numbers, as_points, checked_magnitude
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.flows.drift import Drift, Reading, between
 from slicewise.flows.loop import Callback, Controls, Limits, Run, Snapshots
-from slicewise.flows.result import FlowResult
+from slicewise.flows.result import FlowResult, exported
 from slicewise.flows.scales import some_rows
 from slicewise.flows.schemes import Euler, Momentum, check_scheme
 from slicewise.flows.stein import SteinSums
@@ -91,9 +92,7 @@ def svgd(
     points, _, result_type = as_points(x)
     start, flat = points.astype(np.float64), np.ndim(x) == 1
 
-    def export(moved: Floats) -> UserArray:
-        return result_type.convert((moved[..., 0] if flat else moved).copy())
-
+    export = partial(exported, result_type, flat)
     drift = _SteinDrift(
         _CheckedScore(score, export),
         start,

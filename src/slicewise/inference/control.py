@@ -204,7 +204,7 @@ def compare_to_control(
         raise InputError(f"fdr must be less than 1, not {fdr:g}")
     report, generator, chosen = Progress(progress), as_generator(rng), None
     if divergence is not None:
-        from slicewise.inference.divergence_statistics import as_divergence
+        from slicewise.divergences.distances import as_divergence
 
         chosen = as_divergence(divergence)
     points = as_points(x)[0]

@@ -7,7 +7,6 @@ from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.divergences.base import Divergence
-from slicewise.divergences.distances import check_is_distance
 from slicewise.divergences.mmd import SquaredMMD
 from slicewise.inference.bin_sums import bin_sums
 from slicewise.inference.bins import BinnedSample, pooled
@@ -109,19 +108,6 @@ class BinnedMMD:
         xx, yy = xx - in_x @ self._own, yy - ~in_x @ self._own
         unbiased: Floats = xx / (n * (n - 1)) + yy / (m * (m - 1)) - 2 * xy / (n * m)
         return unbiased
-
-
-def as_divergence(value: Divergence | Kernel | str) -> Divergence:
-    """Return a divergence as it is, or the squared MMD of a kernel."""
-    if isinstance(value, Kernel | NonRadialKernel | str):
-        value = SquaredMMD(value)
-    if not isinstance(value, Divergence):
-        raise InputError(
-            "divergence must be a divergence such as SquaredMMD() or Sliced(), or a kernel, "
-            f"not {value!r}"
-        )
-    check_is_distance(value)
-    return value
 
 
 def statistic_of(

@@ -140,7 +140,8 @@ def two_sample_test(
     generator = np.random.default_rng(as_generator(rng).integers(2**63, size=2))
     if divergence is not None:
         # The default test starts sooner without the divergences.
-        from slicewise.inference.divergence_statistics import as_divergence, statistic_of
+        from slicewise.divergences.distances import as_divergence
+        from slicewise.inference.divergence_statistics import statistic_of
 
         chosen = as_divergence(divergence)
     if is_chunked(x, y):
