@@ -6,15 +6,13 @@ ranked by how likely they are to break the contract, and probed ever more thinly
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from slicewise._core.devices import to_host
 from slicewise._core.types import Floats, Indices, Marks
 from slicewise.sums.approximation import Signs
-from slicewise.sums.exact import ExactSums
-from slicewise.sums.geometry import NO_ROWS
 from slicewise.sums.plan import Plan
 from slicewise.sums.risks import hidden_peaks, riskiest
 
@@ -35,6 +33,8 @@ SUSPECTS_SHARE = 0.35
 SAMPLED_SHARE = 0.4
 # A non-negative sum below this many mean errors is computed exactly.
 NOISE_FLOOR = 50.0
+# The look is repeated if the trusted sums make up less than this share of the estimated mean.
+INFLATED = 0.7
 
 BULK_PROBES = 96
 SUSPECT_PROBES = 48
@@ -141,135 +141,159 @@ class Verdict:
     error: float
     passed: bool
     suspects: Indices
-    avoidable: int = 0  # the suspects whose sums are large enough for a better plan to serve
     screen: Screen | None = None  # if the targets were a sample
 
 
-@dataclass(frozen=True, eq=False)
 class Check:
-    """One look at estimated sums or gradients. Probed entries are replaced by exact values.
+    """Looks at estimated sums or gradients. Probed entries are replaced by exact values.
 
+    It takes a first look when it is made. If that is `promising`, a `verdict` may follow.
     Of gradients, only the total error is bounded.
     """
 
-    exact: ExactSums
-    weights: Floats
-    sums: Floats
-    rng: np.random.Generator
-
-    @property
-    def _gradient(self) -> bool:
-        return self.sums.ndim == 3
-
-    @cached_property
-    def _positive(self) -> Marks:
-        """Marks the columns whose terms are all non-negative."""
-        kernel = self.exact.problem.nonnegative and not self._gradient
-        marks: Marks = np.logical_and(self.weights.min(axis=0) >= 0, kernel)
-        return marks
-
-    @cached_property
-    def _allowed(self) -> Callable[[Floats, Floats], Floats]:
-        return partial(_allowed, self.exact.problem.tol, self._positive)
+    def __init__(
+        self, plan: Plan, weights: Floats, sums: Floats, signs: Signs, rng: np.random.Generator
+    ) -> None:
+        self.exact, self.weights, self.sums, self._rng = plan.exact, weights, sums, rng
+        self._problem, self._gradient = plan.problem, sums.ndim == 3
+        kernel_positive = self._problem.nonnegative and not self._gradient
+        self._positive = np.logical_and(weights.min(axis=0) >= 0, kernel_positive)
+        self._allowed = partial(_allowed, self._problem.tol, self._positive)
+        self.probed = np.zeros(len(sums), np.bool_)
+        self._sizes = magnitudes(sums)
+        self._means = self._counted(self._sizes).mean(axis=0)
+        self.promising = bool(np.isfinite(self._means).all()) and self._first_look(plan, signs)
 
     def _counted(self, sizes: Floats) -> Floats:
         """Weigh a sample's rows, so that its few extreme ones do not count as typical."""
-        counts = self.exact.problem.stands_for
+        counts = self._problem.stands_for
         return sizes if counts is None else sizes * (counts / counts.mean())[:, None]
 
     def allowed_if_sampled(self, count: int) -> Callable[[Floats], Floats]:
         """Return the error that sums of a given size may have, if `count` of them are sampled."""
-        totals = np.abs(self.sums).sum(axis=0)
-        share = SAMPLED_SHARE * self.exact.problem.tol * totals / count
-        return lambda sums: np.minimum(self._allowed(sums, totals / len(self.sums)), share)
+        share = SAMPLED_SHARE * self._problem.tol * self._means * len(self.sums) / count
+        return lambda sums: np.minimum(self._allowed(sums, self._means), share)
 
-    def _gauge(self, plan: Plan, means: Floats) -> Gauge:
+    def _trusted_totals(self) -> Floats:
+        """Add up the sizes of the sums. A suspect's may turn out far smaller than its estimate."""
+        self._unsafe[self._suspects[: self._cut]] = True
+        totals: Floats = (self.probed | ~self._unsafe) @ self._counted(self._sizes)
+        return totals
+
+    def _new_gauge(self, plan: Plan) -> Gauge:
         assert plan.approximation is not None
-        problem, blur, peaks = self.exact.problem, plan.approximation.blur, None
+        problem, means, blur, peaks = self._problem, self._means, plan.approximation.blur, None
         if blur > 0 and not self._gradient:
             weights = np.abs(plan.approximated_weights(self.weights))
             shares = (weights / np.where(means == 0, np.inf, means)).max(axis=1)
             harmless = ENTRY_TOLERANCES * problem.tol / 2
-            peaks = hidden_peaks(problem, shares, blur, harmless, self.rng)
+            peaks = hidden_peaks(problem, shares, blur, harmless, self._rng)
         return Gauge(problem.tol, self._positive, means, max(blur, 1e-3 * problem.detail), peaks)
 
-    def _probe(self, rows: Indices, means: Floats) -> tuple[Floats, Floats]:
+    def _probe(self, rows: Indices) -> tuple[Floats, Floats]:
         """Return the errors at `rows`, and the share of its allowance that each row uses."""
         truth = self.exact(self.weights, rows, self._gradient)
         errors = magnitudes(self.sums[rows] - truth)
-        self.sums[rows] = truth
-        used = _ratios(errors, self._allowed(truth, means)).max(axis=1)
+        self.sums[rows], self._sizes[rows], self.probed[rows] = truth, magnitudes(truth), True
+        used = _ratios(errors, self._allowed(truth, self._means)).max(axis=1)
         return errors, np.zeros_like(used) if self._gradient else used
 
-    def _second_look(self, suspects: Indices, cut: int, unsafe: Marks, means: Floats) -> int:
-        """Move the cut down the list until many probes just past it are all good."""
-        while cut < len(suspects):
-            band = suspects[cut : 2 * max(cut, int(unsafe[suspects].sum())) + BULK_PROBES]
-            rest = band[~unsafe[band]]
-            count = min(len(rest), int(np.clip(len(band) / 8, BULK_PROBES, 4 * BULK_PROBES)))
-            rows = self.rng.choice(rest, count, replace=False)
-            if len(rows) and self._probe(rows, means)[1].max() <= ENTRY_MARGIN * 2 / 3:
-                break
-            cut += len(band)
-        return cut
+    def _random_others(self, suspects: Indices) -> Indices:
+        count = len(self.sums)
+        listed = np.zeros(count, np.bool_)
+        listed[suspects] = True
+        rows = self._rng.choice(count, min(count, 2 * BULK_PROBES), replace=False)
+        others: Indices = rows[~listed[rows]][:BULK_PROBES]
+        return others
 
-    def verdict(self, plan: Plan, signs: Signs) -> Verdict:
-        sums, tol, count = self.sums, self.exact.problem.tol, len(self.sums)
-        if not np.isfinite(means := self._counted(magnitudes(sums)).mean(axis=0)).all():
-            return Verdict(np.inf, False, NO_ROWS)
-        allowed, listed = self._allowed(sums, means), max(1, count // 4)
-        gauge = self._gauge(plan, means)
-        risks = gauge.risks(self.exact.problem.y, signs, allowed)
-        for risk in risks:
+    def _first_look(self, plan: Plan, signs: Signs) -> bool:
+        """Probe down the list of suspects, and at random. Return whether the latter were good."""
+        count, means = len(self.sums), self._means
+        allowed, listed = self._allowed(self.sums, means), max(1, count // 4)
+        self._gauge = self._new_gauge(plan)
+        self._risks = self._gauge.risks(self._problem.y, signs, allowed)
+        for risk in self._risks:
             risk[plan.exact_targets] = 0
-        suspects = riskiest(risks, listed)
-        bulk = np.delete(np.arange(count), suspects)
+        self._suspects = riskiest(self._risks, listed)
 
         # Each probed rank stands for the suspects from it to the next.
         ranks = np.unique(np.geomspace(5, listed + 5, SUSPECT_PROBES + 1).astype(int) - 5)
         ranks = ranks[(ranks >= 0) & (ranks < listed)]
-        spans = np.diff(ranks, append=listed)
-        random_rows = self.rng.choice(bulk, min(BULK_PROBES, len(bulk)), replace=False)
-        rows = np.concatenate([suspects[ranks], random_rows])
-        errors, used = self._probe(rows, means)
-        bad, sizes = used > ENTRY_MARGIN, magnitudes(sums)
+        self._ends = np.append(ranks[1:], listed)
+        random_rows = self._random_others(self._suspects)
+        rows = np.concatenate([self._suspects[ranks], random_rows])
+        estimates = self.sums[rows]
+        errors, used = self._probe(rows)
+        bad = used > ENTRY_MARGIN
 
         # Suspects are exact to well past the last bad probe, and until the rest add up to little.
-        from_rank = np.cumsum((spans[:, None] * errors[: len(ranks)])[::-1], axis=0)[::-1]
-        cut = 2 * int(ranks[bad[: len(ranks)]].max(initial=-2)) + 4
-        heavy = _ratios(from_rank, count * means).max(axis=1) > SUSPECTS_SHARE * tol
-        cut = max(cut, int((ranks + spans)[heavy].max(initial=0)))
+        stand_for = (self._ends - ranks)[:, None] * errors[: len(ranks)]
+        self._from_rank = np.cumsum(stand_for[::-1], axis=0)[::-1]
+        shares = _ratios(self._from_rank, count * means).max(axis=1)
+        self._cut = max(
+            2 * int(ranks[bad[: len(ranks)]].max(initial=-2)) + 4,
+            int(self._ends[shares > SUSPECTS_SHARE * self._problem.tol].max(initial=0)),
+        )
 
         # The random probes have had no say so far.
-        bulk_errors = errors[len(ranks) :] if len(bulk) else np.zeros_like(errors)
-        mean = bulk_errors.mean(axis=0)
-        noise = Noise(mean)
+        self._bulk_errors = errors[len(ranks) :] if len(random_rows) else np.zeros_like(errors)
+        self._noise = Noise(self._bulk_errors.mean(axis=0))
         if signs.doubt is not None:
             least = 4 * signs.doubt[random_rows].mean(axis=0)
             doubt = signs.doubt[rows] + least
             ratios = np.sort(errors / np.where(doubt > 0, doubt, np.inf), axis=0)
             # One freak among the probes must not condemn every target.
-            noise = Noise(mean, least, np.minimum(ratios[-1], 4 * ratios[-1 - len(rows) // 10]))
-        unsafe = noise.swamps(sizes, self._positive, signs, allowed)
-        if cut or used.max() > WARNING_SHARE or unsafe.any():
-            cut = self._second_look(suspects, cut, unsafe, means)
-        unsafe[suspects[:cut]] = True
+            ratio = np.minimum(ratios[-1], 4 * ratios[-1 - len(rows) // 10])
+            self._noise = Noise(self._noise.mean, least, ratio)
+        self._unsafe = self._noise.swamps(self._sizes, self._positive, signs, allowed)
+        self._unsure = bool(self._cut or used.max() > WARNING_SHARE or self._unsafe.any())
+        if bad[len(ranks) :].any() or self._cut >= listed:
+            return False
+        # Wild estimates at a few suspects can inflate the mean, and with it every allowance.
+        if self._unsure and ((trusted := self._trusted_totals() / count) < INFLATED * means).any():
+            self._means, self.sums[rows], self.probed[rows] = trusted, estimates, False
+            self._sizes[rows] = magnitudes(estimates)
+            return self._first_look(plan, signs)
+        return True
 
-        estimate = from_rank[ranks + spans > cut][:1].sum(axis=0) + len(bulk) * mean
-        upper = estimate + 3 * len(bulk) * bulk_errors.std(axis=0) / np.sqrt(len(bulk_errors))
-        # An exact entry may turn out far smaller than its estimate.
-        trusted = ~unsafe
-        trusted[rows] = True
-        totals = trusted @ self._counted(sizes)
+    def _second_look(self, most_avoidable: float) -> bool:
+        """Move the cut down the list until many probes just past it are all good.
+
+        Return False as soon as too many suspects have sums large enough for a better plan to serve.
+        """
+        suspects, unsafe = self._suspects, self._unsafe
+        swamped = int(unsafe[suspects].sum()) if self._unsure else 0
+        while True:
+            unsafe[suspects[: self._cut]] = True
+            large = self._sizes[np.flatnonzero(unsafe)] > self._means / 4
+            if large.all(axis=1).sum() > most_avoidable:
+                return False
+            if not self._unsure or self._cut >= len(suspects):
+                return True
+            band = suspects[self._cut : 2 * max(self._cut, swamped) + BULK_PROBES]
+            rest = band[~(unsafe[band] | self.probed[band])]
+            count = min(len(rest), int(np.clip(len(band) / 8, BULK_PROBES, 4 * BULK_PROBES)))
+            rows = self._rng.choice(rest, count, replace=False)
+            self._unsure = not len(rows) or self._probe(rows)[1].max() > ENTRY_MARGIN * 2 / 3
+            self._cut += len(band) * self._unsure
+
+    def verdict(self, most_avoidable: float) -> Verdict | None:
+        """Return None if more than `most_avoidable` would be summed exactly. Asking again goes on."""
+        if not self._second_look(most_avoidable):
+            return None
+        tol, unsafe, errors = self._problem.tol, self._unsafe, self._bulk_errors
+        bulk = len(self.sums) - len(self._suspects)
+        estimate = self._from_rank[self._ends > self._cut][:1].sum(axis=0) + bulk * self._noise.mean
+        upper = estimate + 3 * bulk * errors.std(axis=0) / np.sqrt(len(errors))
+        totals = self._trusted_totals()
         error = _worst_ratio(estimate, totals)
         passed = (
-            cut < listed
+            self._cut < len(self._suspects)
             and error <= MEAN_MARGIN * tol
             and _worst_ratio(upper, totals) <= UPPER_MARGIN * tol
-            and not bad[len(ranks) :].any()
         )
-        rows, screen = np.flatnonzero(unsafe), None
-        if self.exact.problem.stands_for is not None:
-            screen = Screen(gauge, noise, [float(risk[~unsafe].max(initial=0)) for risk in risks])
-        avoidable = int((sizes[rows] > means / 4).all(axis=1).sum())
-        return Verdict(error, passed, rows, avoidable, screen)
+        screen = None
+        if self._problem.stands_for is not None:
+            limits = [float(risk[~unsafe].max(initial=0)) for risk in self._risks]
+            screen = Screen(self._gauge, self._noise, limits)
+        return Verdict(error, passed, np.flatnonzero(unsafe), screen)

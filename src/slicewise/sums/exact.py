@@ -83,6 +83,8 @@ class ExactSums:
             return None
         radius = problem.kernel.reach(self._rounding * SMALL_SUM / len(problem.x))
         # Distances within the sample show, before any ordering, whether most pairs are near.
+        if np.mean(problem.sample_distances < radius) > LARGEST_NEAR_SHARE:
+            return None
         sources, targets = map(problem.frame.project, problem.samples)
         gaps = np.linalg.norm(sources[:, :, None] - targets[:, None], axis=0)
         if np.mean(gaps < radius) > LARGEST_NEAR_SHARE / (2 if problem.symmetric else 1):

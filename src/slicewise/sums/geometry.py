@@ -103,6 +103,18 @@ def median_among(pooled: Floats, samples: Sequence[Floats]) -> float:
     )
 
 
+def largest_first(values: Floats, count: int) -> Indices:
+    """Return the rows of the `count` largest non-negative values, as far as float32 tells them."""
+    # Such floats order as their bits do. With the row below them no keys are equal, and sorting
+    # them is far quicker than `argsort`.
+    bits = np.minimum(values, 1e38).astype(np.float32, copy=False).view(np.int32)
+    keys = np.left_shift(bits, 32, dtype=np.int64)
+    keys |= np.arange(len(values), dtype=np.uint32)
+    keys.partition(len(values) - count)
+    rows: Indices = np.sort(keys[-count:])[::-1] & 0xFFFFFFFF
+    return rows
+
+
 def distinct_rows(points: Floats) -> tuple[Indices, Indices]:
     """Return one row for each distinct run of bytes, and each row's place among those."""
     whole_rows = points.view(np.dtype((np.void, points[0].nbytes)))[:, 0]

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats
 
 Inverse: TypeAlias = Callable[[Floats], Floats]
@@ -21,13 +22,18 @@ def _ridge(matrix: Floats, rounding: float) -> float:
     return float(2 * rounding * np.sqrt(len(matrix)) * (max(matrix.max(), -matrix.min()) or 1.0))
 
 
-def ridge_inverse(matrix: Floats, rounding: float) -> Inverse:
+def ridged(matrix: Floats, rounding: float) -> Floats:
     """For a matrix whose small eigenvalues have one sign: that of the kernel's fall from 0."""
+    total, sign = symmetrised(matrix), -1 if matrix.mean() > matrix[0, 0] else 1
+    total.flat[:: len(total) + 1] += sign * _ridge(matrix, rounding)
+    return total
+
+
+def ridge_inverse(matrix: Floats, rounding: float) -> Inverse:
     from scipy.linalg import lu_factor, lu_solve
 
-    ridged, sign = symmetrised(matrix), -1 if matrix.mean() > matrix[0, 0] else 1
-    ridged[np.diag_indices_from(ridged)] += sign * _ridge(matrix, rounding)
-    factors = lu_factor(ridged, overwrite_a=True, check_finite=False)
+    with serial_blas():  # SciPy may only now have loaded its own.
+        factors = lu_factor(ridged(matrix, rounding), overwrite_a=True, check_finite=False)
     return partial(lu_solve, factors, check_finite=False)
 
 

@@ -1,7 +1,8 @@
 """Sums through landmarks (Nyström), alone or with slices for what the landmarks miss."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,11 @@ from slicewise._backends.cpu.pairs import nearest_source, pair_matrix
 from slicewise._backends.primitives import pair_sums
 from slicewise._core.devices import to_host
 from slicewise._core.types import Floats
-from slicewise.kernels import Energy, Kernel
-from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
+from slicewise.kernels import Energy, Gaussian, Kernel
+from slicewise.kernels.formula import DISTANCE, Formula, Split
 from slicewise.sums.approximation import Approximation, Field, Signs, Summary, smooth_cap
 from slicewise.sums.geometry import Core, distances_from
-from slicewise.sums.inverses import Inverse, filtered_inverse, ridge_inverse, symmetrised
+from slicewise.sums.inverses import Inverse, filtered_inverse, ridge_inverse, ridged, symmetrised
 from slicewise.sums.problem import Problem
 from slicewise.sums.slicing import Slices
 
@@ -23,6 +24,8 @@ POINTS_PER_LANDMARK = 6
 # The best softening was between 0.8 and 1.1 of a cell's squared radius for every kernel,
 # dimension and data set tried.
 SOFTENING = 0.95
+# A Gaussian's variance grows by at most this share.
+MOST_WIDENING = 0.06
 # A singular kernel is summed exactly within this share of a typical distance.
 NEAR_FIELD = 0.05
 
@@ -63,7 +66,8 @@ class Landmarks(Approximation):
     Plain interpolation by the kernel is a symmetric map. But a sum over many sources is smoother
     than one kernel, whose kink puts a bias into it. With `softened`, the interpolant is
     F(√(r² + b)), b being a cell's squared radius: for weights of one sign about ten times closer,
-    but not symmetric, and poor when transposed.
+    but not symmetric, and poor when transposed. That would only rescale a Gaussian, which is
+    widened instead, by a cell's variance along one axis.
     """
 
     kernel: Kernel
@@ -104,11 +108,15 @@ class Landmarks(Approximation):
         return 32 * len(self.points)
 
     def basis(self, gradient: bool = False) -> Formula:
-        formula = self.kernel.slope_formula() if gradient else self.kernel.formula()
+        kernel, softening = self.kernel, SOFTENING * self.blur**2 * self.softened
+        if isinstance(kernel, Gaussian) and softening and kernel.scale:
+            # Few landmarks span fewer axes than the points have.
+            axes = min(self.points.shape[1], len(self.points) / 1.5)
+            widening = min((self.blur / kernel.scale) ** 2 / axes, MOST_WIDENING)
+            kernel, softening = kernel.with_scale(kernel.scale * math.sqrt(1 + widening)), 0.0
+        formula = kernel.slope_formula() if gradient else kernel.formula()
         split = self.split.of_slope() if gradient and self.split else self.split
-        # Softening would only rescale a Gaussian.
-        soft = self.softened and formula.shape != Shape.EXPONENTIAL
-        return replace(formula, split=split, softening=SOFTENING * self.blur**2 if soft else 0.0)
+        return replace(formula, split=split, softening=softening)
 
     def beside_slices(self, split: Split | None) -> "Landmarks":
         """Return these landmarks with weights that are too tame to magnify a grid's error."""
@@ -120,9 +128,10 @@ class Landmarks(Approximation):
 
     def _inverse(self, rows: slice) -> Inverse:
         matrix, kernel = self.matrix[rows, rows], self.kernel
-        if self.softened or (
-            self.split is None and (kernel.positive_definite or kernel == Energy())
-        ):
+        if self.softened:
+            # Such landmarks serve one sum, so their factors are not worth keeping.
+            return partial(np.linalg.solve, ridged(matrix, self.rounding))
+        if self.split is None and (kernel.positive_definite or kernel == Energy()):
             return ridge_inverse(matrix, self.rounding)
         cross = pair_matrix(self.basis(), self.points[rows].copy(), self.held_out)
         truth = pair_matrix(self.basis(), self.held_out, self.held_out)
@@ -134,7 +143,9 @@ class Landmarks(Approximation):
         return self._inverse(slice(None))
 
     def summarize(self, x: Floats, weights: Floats) -> Summary:
-        return [pair_sums(replace(self.basis(), softening=0.0), x, self.points, weights)]
+        return [
+            pair_sums(replace(self.kernel.formula(), split=self.split), x, self.points, weights)
+        ]
 
     def field(self, summary: Summary) -> Field:
         return self.interpolant(summary[0])
@@ -160,8 +171,8 @@ class Landmarks(Approximation):
                 return pair_sums(basis, self.points, y, weights, gradient=True, nearest=nearest)
             stacked = np.hstack([weights, *self._changes(sums, weights)])
             found = pair_sums(basis, self.points, y, stacked, nearest=nearest)
-            even, odd = found[:, columns:-columns], found[:, -columns:]
-            signs.doubt = np.maximum(np.abs(even), np.abs(odd))
+            even, odd = np.abs(found[:, columns:-columns]), np.abs(found[:, -columns:])
+            signs.doubt = np.maximum(even, odd, out=even)
             return found[:, :columns].copy()
 
         return read

@@ -1,17 +1,21 @@
 """Ranks targets by how likely their estimates are to break the contract."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from slicewise._backends.primitives import pair_sums
 from slicewise._core.devices import to_host
+from slicewise._core.threads import map_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.kernels import Gaussian, Laplace
-from slicewise.sums.geometry import NO_ROWS, distances_from
+from slicewise.sums.geometry import NO_ROWS, distances_from, largest_first
 from slicewise.sums.problem import Problem
 
 MOST_HOT_SPOTS = 24
+# Fewer targets are ranked sooner than a thread starts.
+WORTH_A_THREAD = 2**14
 
 
 def _hot_spots(
@@ -60,12 +64,11 @@ def riskiest(risks: list[Floats], count: int) -> Indices:
 
     The measures take turns, since their sizes cannot be compared.
     """
-    lists = []
-    for risk in risks:
-        top = np.argpartition(risk, len(risk) - count)[-count:]
-        lists.append(top[np.argsort(risk[top])[::-1]])
+    rank = partial(largest_first, count=count)
+    lists = map_jobs(rank, risks) if count > WORTH_A_THREAD else list(map(rank, risks))
     turns = np.column_stack(lists).ravel()
-    first_turn = np.full(len(risks[0]), len(turns))
-    np.minimum.at(first_turn, turns, np.arange(len(turns)))
-    rows: Indices = turns[first_turn[turns] == np.arange(len(turns))][:count]
+    order = np.arange(len(turns), dtype=np.uint32)
+    first_turn = np.full(len(risks[0]), len(turns), order.dtype)
+    np.minimum.at(first_turn, turns, order)
+    rows: Indices = turns[first_turn[turns] == order][:count]
     return rows

@@ -5,12 +5,13 @@ would take quadratic time. Their own sums are small, so a rough estimate meets t
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from slicewise._backends.primitives import pair_sums
 from slicewise._core.types import Floats, Indices
-from slicewise.sums.geometry import distances_from
+from slicewise.sums.geometry import distances_from, largest_first
 from slicewise.sums.problem import Problem
 
 FIRST_DRAWS = 2304
@@ -19,6 +20,12 @@ GROWTH = 4
 # An estimate is trusted to this many standard errors, plus this many draws of the largest term
 # that a shell can hold, which stands for what the sample has missed.
 STANDARD_ERRORS, MISSED_DRAWS = 6.0, 5.0
+
+
+class _Shell(NamedTuple):
+    rows: Indices
+    radius: float
+    heaviest: Floats  # the largest size of a weight, in each column
 
 
 def _shells(sources: int) -> list[slice]:
@@ -37,8 +44,7 @@ def _estimate(
     problem: Problem,
     weights: Floats,
     y: Floats,
-    radii: Floats,
-    shells: list[Indices],
+    shells: list[_Shell],
     draws: int,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
@@ -46,11 +52,11 @@ def _estimate(
     distances = distances_from(problem.centre, y)
     missed = np.zeros((len(y), weights.shape[1]))
     drawn, scaled = [], []
-    for rows in shells:
+    for rows, radius, heaviest in shells:
         drawn.append(rows[rng.integers(len(rows), size=(BATCHES, draws // BATCHES))])
         scaled.append(weights[drawn[-1]] * (len(rows) / draws))
-        closest = problem.kernel.radial(np.maximum(distances - radii[rows[0]], 0))
-        missed += np.outer(closest, np.abs(weights[rows]).max(axis=0) * (len(rows) / draws))
+        closest = problem.kernel.radial(np.maximum(distances - radius, 0))
+        missed += np.outer(closest, heaviest * (len(rows) / draws))
     batches = [
         pair_sums(problem.formula(), problem.x[rows], y, part)
         for rows, part in zip(np.hstack(drawn), np.hstack(scaled), strict=True)
@@ -72,14 +78,17 @@ def fill_by_sampling(
     The kernel must decay. `allowed` gives the error that sums of a given size may have.
     """
     radii = problem.radii[0]
-    order = np.argsort(-radii)
-    shells = [order[shell] for shell in _shells(len(order))]
+    order = largest_first(radii / problem.spread, len(radii))
+    shells = [
+        _Shell(own, radii[own].max(), np.abs(weights.take(own, axis=0)).max(axis=0))
+        for own in (order[shell] for shell in _shells(len(order)))
+    ]
     known = np.zeros((len(rows), weights.shape[1]))
     # Sparse neighbours are what a sample misses, so each round makes one more shell exact.
-    for done, outer in enumerate(shells[:-1], start=1):
+    for done, (outer, _, _) in enumerate(shells[:-1], start=1):
         y, draws = problem.y[rows], FIRST_DRAWS * (1 + done) // 2
         known += pair_sums(problem.formula(), problem.x[outer], y, weights[outer])
-        found, bounds = _estimate(problem, weights, y, radii, shells[done:], draws, rng)
+        found, bounds = _estimate(problem, weights, y, shells[done:], draws, rng)
         found += known
         good = (bounds <= allowed(found)).all(axis=1)
         sums[rows[good]] = found[good]

@@ -14,7 +14,6 @@ from slicewise.sums.checking import (
     MEAN_MARGIN,
     Check,
     Screen,
-    Verdict,
     magnitudes,
     relative_error,
 )
@@ -27,6 +26,9 @@ from slicewise.sums.sampling import fill_by_sampling, sampled_sources
 GUIDE_PROBES = 48
 # The share of the tolerance at which the guide's error is worth a check.
 GOAL = 0.55
+# Where reading costs less than a check, more landmarks are the cheaper bet: the goal is lowered,
+# down to this share.
+CHEAP_GOAL = 0.45
 # The share of the exact sum's cost that an accepted plan may spend on its suspects.
 REPAIR_SHARE = 0.5
 # Sources that weigh this many times the mean are summed exactly, the heaviest first.
@@ -92,7 +94,7 @@ class Search:
         self.exact_cost = self.exact.cost(self.columns, self.gradient) if limited else math.inf
         self.budget = costs.ATTEMPT_SHARE * self.exact_cost * _rows_per_row(self.problem)
         self.goal = GOAL * self.problem.tol
-        self.reserve: tuple[Plan, Field, Check, list[Verdict]] | None = None
+        self._reserves: list[tuple[Plan, Field, list[Check]]] = []
 
     @cached_property
     def _base(self) -> Plan:
@@ -133,6 +135,7 @@ class Search:
     def _repaired(self, check: Check, rows: Indices) -> Indices:
         """Make the sums at `rows` good, and return those rows that had to be exact."""
         problem, sources = self.problem, len(self.problem.x)
+        probed, rows = rows[check.probed[rows]], rows[~check.probed[rows]]
         saving = self.exact.rows_cost(len(rows), self.columns) * (
             1 - 3 * sampled_sources(sources) / sources
         )
@@ -142,12 +145,12 @@ class Search:
             rows = fill_by_sampling(problem, check.weights, check.sums, rows, allowed, self.rng)
         if len(rows):
             check.sums[rows] = self.exact(check.weights, rows, self.gradient)
-        return rows
+        return np.concatenate([probed, rows])
 
     def attempt(
         self, plan: Plan, summaries: list[Summary], spent: float, reading: float
     ) -> Outcome | float:
-        """Return the checked outcome, or else an error above the goal to steer by.
+        """Return the checked outcome, or else an error to steer by.
 
         `spent` is what the summaries cost, and `reading` what sums at all targets will cost.
         """
@@ -157,39 +160,53 @@ class Search:
         pairs = list(zip(self.sides, fields, strict=True))
         guide = max(self._guide_error(side, plan, field) for side, field in pairs)
         # With no budget for a larger attempt, even a slim chance is worth the check.
-        last_chance = not self.affords(spent + 1.4 * reading)
-        if guide > self.goal * (1.1 * MEAN_MARGIN / GOAL if last_chance else 1):
+        goal = 1.1 * MEAN_MARGIN / GOAL * self.goal
+        if self.affords(spent + 1.4 * reading):
+            probing = self.exact.rows_cost(CHECK_PROBES, self.read_columns)
+            goal = self.goal * min(max(math.sqrt(reading / (1.5 * probing)), CHEAP_GOAL), 1)
+        if guide > goal:
             return guide
 
         self.budget -= reading + self._check_cost()
-        checks, verdicts = [], []
+        checks = []
         for side, field in pairs:
             view, signs = side.view(plan), Signs()
             sums = view.read(field, side.weights, None, side.gradient, signs)
-            checks.append(Check(side.exact, side.weights, sums, self.rng))
-            verdicts.append(checks[-1].verdict(view, signs))
-        repair = sum(
-            side.exact.rows_cost(len(verdict.suspects), self.read_columns)
-            for side, verdict in zip(self.sides, verdicts, strict=True)
-        )
-        if all(verdict.passed for verdict in verdicts) and repair <= REPAIR_SHARE * self.exact_cost:
-            self.reserve = plan, fields[0], checks[0], verdicts
-            avoidable = self.exact.rows_cost(verdicts[0].avoidable, self.read_columns)
+            checks.append(Check(view, side.weights, sums, signs, self.rng))
+        if all(check.promising for check in checks):
+            self._reserves = [*self._reserves[-1:], (plan, fields[0], checks)]
             another = 2 * (spent + reading) + self._check_cost()
-            if avoidable < 1.5 * another or not self.affords(another):
-                return self._accept(*self.reserve)
+            worth = 1.5 * another / self.exact.rows_cost(1, self.read_columns)
+            if outcome := self._concluded(worth if self.affords(another) else math.inf):
+                return outcome
         # The guide was too hopeful, so it must show more before the next check.
         self.goal = min(self.goal, max(guide, 1e-300)) * 0.7
-        return max(guide, 2 * self.goal)
+        return max(guide, 1.6 * self.goal)
 
-    def _accept(self, plan: Plan, field: Field, check: Check, verdicts: list[Verdict]) -> Outcome:
-        error, targets = max(verdict.error for verdict in verdicts), verdicts[0].suspects
-        if verdicts[0].screen is not None:
-            return Outcome(plan, error, check.sums, field, verdicts[0].screen)
+    def _concluded(self, most_avoidable: float) -> Outcome | None:
+        """Accept or drop the last plan in reserve, or leave it there if it needs much repair."""
+        plan, field, checks = self._reserves[-1]
+        if (first := checks[0].verdict(most_avoidable)) is None:
+            return None
+        self._reserves.pop()
+        verdicts = [first, *filter(None, (check.verdict(math.inf) for check in checks[1:]))]
+        repair = sum(
+            check.exact.rows_cost(len(verdict.suspects), self.read_columns)
+            for check, verdict in zip(checks, verdicts, strict=True)
+        )
+        if not all(v.passed for v in verdicts) or repair > REPAIR_SHARE * self.exact_cost:
+            return None
+        error, sums = max(verdict.error for verdict in verdicts), checks[0].sums
+        if first.screen is not None:
+            return Outcome(plan, error, sums, field, first.screen)
         if self.reusable:
-            return Outcome(plan.with_exact(verdicts[-1].suspects, targets), error)
-        return Outcome(plan.with_exact(NO_ROWS, self._repaired(check, targets)), error, check.sums)
+            return Outcome(plan.with_exact(verdicts[-1].suspects, first.suspects), error)
+        repaired = self._repaired(checks[0], first.suspects)
+        return Outcome(plan.with_exact(NO_ROWS, repaired), error, sums)
 
     def settle(self) -> Outcome | None:
-        """Return the last plan that passed but needed much repair, if there was one."""
-        return None if self.reserve is None else self._accept(*self.reserve)
+        """Return the latest plan that passes with much repair, if there is one."""
+        while self._reserves:
+            if outcome := self._concluded(math.inf):
+                return outcome
+        return None

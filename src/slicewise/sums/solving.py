@@ -81,8 +81,6 @@ def is_left_exact(exact: ExactSums, method: Method, columns: int, gradient: bool
 
 @contextmanager
 def planning() -> Iterator[None]:
-    import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
-
     with serial_blas(), np.errstate(under="ignore", over="ignore"):
         yield
 

@@ -102,7 +102,9 @@ def pair_sums(
     weights = np.ascontiguousarray(weights, x.dtype)
     block_sums = BlockSums(formula, x.dtype, gradient)
     entries = block_sums.entries(dim, columns)
-    pairs = _pairs_per_job(sources * targets, block_sums.pair_work(dim, columns))
+    # However few the sources are, each target must be packed.
+    work = block_sums.pair_work(dim, columns) * max(1, LEAF // max(sources, 1))
+    pairs = _pairs_per_job(sources * targets, work)
     if pairs >= sources * targets and nearest is None:
         return block_sums.shaped(block_sums(x, y, weights).out, dim)
     if y is x and not gradient and nearest is None:
