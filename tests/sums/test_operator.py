@@ -188,3 +188,18 @@ def test_later_changes_to_the_points_do_not_reach_it():
 def test_it_survives_pickling(method):
     op, weights = sw.KernelOperator(normal(90, 2), method=METHODS[method], rng=0), normal(90)
     assert_array_equal(pickle.loads(pickle.dumps(op)) @ weights, op @ weights)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("targets", [None, 900])
+def test_a_stored_matrix_of_several_blocks(targets, dtype):
+    x, weights = normal(1700, 6).astype(dtype), normal(1700, 2, seed=2)
+    y = targets and normal(targets, 6, seed=1).astype(dtype)
+    kernel, room = sw.Laplace(2.0), 100 * np.finfo(dtype).eps
+    op = sw.KernelOperator(x, y, kernel=kernel, tol=0)
+    sums = op @ weights
+    assert relative_error(sums, brute_force.sums(kernel, x, x if y is None else y, weights)) < room
+    back = brute_force.sums(kernel, x if y is None else y, x, weights[:targets])
+    assert relative_error(op.T @ weights[:targets], back) < room
+    assert len(saved := pickle.dumps(op)) < 10 * x.nbytes
+    assert_array_equal(pickle.loads(saved) @ weights, sums)

@@ -52,6 +52,7 @@ from slicewise.sums.solving import (
     needs_float64,
     solve,
 )
+from slicewise.sums.stored import StoredMatrix
 
 
 def _typical_weights(typical: Floats | None, count: int, rng: np.random.Generator) -> Floats:
@@ -93,12 +94,13 @@ def plan_operator(
 
 
 class KernelOperator(LinearOperator):  # type: ignore[misc]
-    """The (M, N) matrix of F(|x[n] − y[m]|), never formed.
+    """The (M, N) matrix of F(|x[n] − y[m]|), as a linear operator.
 
     It is one fixed linear map, symmetric when `y` is `x`, so CG and Lanczos converge on it. The
     arguments are those of `kernel_sum`, except that `weights` are only typical ones: the operator
     and its transpose meet `tol` for weights like them. Without any, it is planned for both equal
-    weights and random signed ones. It keeps a copy of the points.
+    weights and random signed ones. It keeps a copy of the points and, if it is exact and fits in
+    512 MB, the matrix.
 
     Products with tensors or JAX arrays are differentiable in the weights, through the exact
     transpose of the map, and in the points and scale that the operator was made from.
@@ -110,6 +112,8 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
 
     report: Report
     _plan: Plan | OwnSums
+    _stored: StoredMatrix | None = None
+    _transposed = False
 
     def __init__(
         self,
@@ -153,6 +157,7 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
             typical = typical if typical is not None and typical.any() else None
             outcome = plan_operator(problem, typical, self._method, generator)
             self._plan, self.report = outcome.plan, Report.of(outcome)
+            self._stored = StoredMatrix.of(outcome.plan)
         self._points, self._float_name = (
             (sources, targets),
             self._result.half or self._result.dtype.name,
@@ -169,7 +174,11 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
 
     def _product(self, weights: UserArray) -> Floats:
         columns, units, shape = self._columns(weights)
-        return in_units(apply_plan(self._plan, columns), units).reshape(shape)
+        if self._stored is None:
+            sums = apply_plan(self._plan, columns)
+        else:
+            sums = self._stored.product(columns, self._transposed)
+        return in_units(sums, units).reshape(shape)
 
     def _apply(self, rule: "_Product", weights: UserArray) -> UserArray:
         arrays = {"weights": weights, **self._tracked}
@@ -197,6 +206,7 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
     def _transpose(self) -> "KernelOperator":
         transposed = copy(self)
         transposed._plan, transposed.shape = self._plan.transposed, self.shape[::-1]
+        transposed._transposed = not self._transposed
         transposed._points = sources, targets = self._points[::-1]
         if sources is not targets:
             swapped = {"x": "y", "y": "x"}

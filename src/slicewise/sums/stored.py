@@ -1,0 +1,79 @@
+"""The exact matrix of an operator, kept where it fits: reading it is quicker than computing it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.devices import on_device
+from slicewise._core.threads import blocks, map_jobs, run_jobs, serial_blas
+from slicewise._core.types import Floats
+from slicewise.sums import costs
+from slicewise.sums.plan import Plan
+from slicewise.sums.problem import Problem
+
+# A block stays in cache for its mirror image, and its sums are short enough for float32.
+SIDE = 768
+MOST_BYTES = 2**29
+
+# The targets, the sources, and their entries.
+Block = tuple[slice, slice, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredMatrix:
+    """It is filled by the first product. Of a symmetric matrix, only the upper blocks are kept."""
+
+    problem: Problem
+
+    @classmethod
+    def of(cls, plan: Plan) -> "StoredMatrix | None":
+        """Return None unless the plan is exact, and storing its matrix pays."""
+        x, y = plan.problem.x, plan.problem.y
+        if plan.approximation is not None or on_device(x) or on_device(y):
+            return None
+        size = x.itemsize * len(y) * (min(len(x), (len(x) + SIDE) / 2) if y is x else len(x))
+        pays = size <= MOST_BYTES and size * costs.STORED_BYTE < plan.exact.cost(1)
+        return cls(plan.problem) if pays else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the entries out of pickles."""
+        return StoredMatrix, (self.problem,)
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        x, y, formula = self.problem.x, self.problem.y, self.problem.formula()
+
+        def fill(place: tuple[slice, slice]) -> Block:
+            return *place, pair_matrix(formula, x[place[1]], y[place[0]])
+
+        places = [(rows, part) for rows in blocks(len(y), SIDE) for part in blocks(len(x), SIDE)]
+        return map_jobs(fill, [(r, p) for r, p in places if y is not x or r.start <= p.start])
+
+    def product(self, weights: Floats, transposed: bool) -> Floats:
+        """Return float64 sums for columns of weights."""
+        problem, mirrors = self.problem, self.problem.symmetric
+        transposed &= not mirrors
+        if problem.tiny and len(self._blocks) == 1:
+            # Too small for BLAS to start threads, and in float64 already.
+            matrix = self._blocks[0][2]
+            return (matrix.T if transposed else matrix) @ weights
+        out = np.zeros((len(problem.x if transposed else problem.y), weights.shape[1]))
+        weights = weights.astype(problem.x.dtype, copy=False)
+
+        def work(block: Block) -> list[tuple[slice, Floats]]:
+            rows, part, entries = block
+            found = [] if transposed else [(rows, entries @ weights[part])]
+            if transposed or (mirrors and rows != part):
+                found.append((part, entries.T @ weights[rows]))
+            return found
+
+        def collect(block: Block, found: list[tuple[slice, Floats]]) -> None:
+            for rows, sums in found:
+                out[rows] += sums
+
+        with serial_blas(), np.errstate(under="ignore"):
+            run_jobs(work, self._blocks, collect)
+        return out
