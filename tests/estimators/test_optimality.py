@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import slicewise as sw
 from slicewise.estimators import KernelPCA, KernelRidge, KernelSVC
+from slicewise.estimators.expansion import GridExpansion, LandmarkExpansion
 from tests import brute_force
 from tests.estimators.optimality import assert_eigenpairs, assert_machine, assert_ridge
 from tests.sums.samples import normal, sheet
@@ -43,7 +44,7 @@ def test_hard_inputs_through_landmarks(change):
     x = CHANGES[change](plain)
     kernel = sw.Gaussian(0.5) if change == "two clusters" else scaled("gaussian", x)
     for function in check_all(x, targets(plain), kernel):
-        assert function.approximation.method == "landmarks"
+        assert isinstance(function, LandmarkExpansion)
 
 
 @pytest.mark.parametrize("dim", [1, 2])
@@ -51,15 +52,15 @@ def test_grids_and_rows_outside_them(dim):
     x, kernel = normal(5000, dim), sw.Gaussian(0.5)
     y = normal(300, dim, seed=1) * np.geomspace(1, 5, 300)[:, None]
     for function in check_all(x, targets(x), kernel):
-        assert function.approximation.method == "fourier"
+        assert isinstance(function, GridExpansion)
         truth = brute_force.sums(kernel, x, y, function.weights)
-        assert_allclose(function(y), truth, atol=5e-3 * truth.std())
+        assert_allclose(function(y, y.dtype), truth, atol=5e-3 * truth.std())
 
 
 def test_rows_far_from_the_landmarks_are_exact():
     x, y, kernel = sheet(4000, 6), 3 * normal(50, 6), sw.Gaussian(3.0)
     model = KernelRidge(kernel=kernel).fit(x, targets(x))
-    assert model._parts[0][1].approximation.method == "landmarks"
+    assert isinstance(model._parts[0][1], LandmarkExpansion)
     assert_allclose(model.predict(y), brute_force.sums(kernel, x, y, model.dual_coef_), atol=1e-9)
 
 

@@ -66,13 +66,16 @@ class KernelDensity(DensityMixin, BaseEstimator):  # type: ignore[misc]
         tol = check_tolerance(self.tol)
         points, _ = training_points(self, X)
         profile, scale = as_profile(self.kernel, points.shape[1])
-        weights = sample_weights(sample_weight, len(points))
-        weights = weights / weights.max()
-        weights /= weights.sum()
-        self._weightless = weights == 0
-        self._weightless_points = points[np.flatnonzero(self._weightless)]
-        if len(self._weightless_points):
-            points, weights = points[~self._weightless], weights[~self._weightless]
+        self._weightless, self._weightless_points = np.zeros(len(points), np.bool_), points[:0]
+        if sample_weight is None:
+            weights = np.full(len(points), 1 / len(points))
+        else:
+            weights = sample_weights(sample_weight, len(points))
+            weights = weights / weights.max()
+            weights /= weights.sum()
+            if (weightless := weights == 0).any():
+                self._weightless, self._weightless_points = weightless, points[weightless]
+                points, weights = points[~weightless], weights[~weightless]
         sample = Sample(points, weights)
         bandwidth = self._bandwidth(sample, profile, scale)
         self.bandwidth_ = check_between("bandwidth", bandwidth, *SCALE_LIMITS)

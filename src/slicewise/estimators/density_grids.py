@@ -30,8 +30,8 @@ NODES_PER_POINT, FEWEST_POINTS = (16, 16, 40), 2000
 LAYOUT_POINTS, OVERHANG = 2**14, 3.0
 
 
-def _bounds(points: Floats) -> tuple[Floats, Floats]:
-    # Column by column is ten times faster than along axis 0.
+def bounds(points: Floats) -> tuple[Floats, Floats]:
+    """Return the low and the high corner. Column by column is ten times faster than on axis 0."""
     return np.array([c.min() for c in points.T]), np.array([c.max() for c in points.T])
 
 
@@ -61,7 +61,7 @@ class DensityGrids:
         # The splines take half of the tolerance, and the sources left out an eighth.
         spacing = 2 * math.pi * (tol / 16) ** (1 / ORDER) / math.sqrt(2 * depth)
         self._margin = bandwidth * math.sqrt(2 * (depth + math.log(8 / tol)))
-        self._hull = low, high = _bounds(points)
+        self._hull = low, high = bounds(points)
         self._whole = FourierGrid(
             Gaussian(bandwidth), low, high - low, min(spacing, 0.4) * bandwidth, ORDER
         )
@@ -86,7 +86,7 @@ class DensityGrids:
         count = self._count * len(sample) / of
         if count < FEWEST_POINTS or len(sample) < 8:
             return
-        low, high = _bounds(sample)
+        low, high = bounds(sample)
         if self._fits(low, high, count):
             yield low, high
             return

@@ -207,10 +207,7 @@ class _Iteration:
         operator, count = basis.operator, self.count
         if operator.exact:
             return np.zeros((self.block,) * 2)
-        assert operator.plan is not None
-        if not (
-            self.complete or self._sees_all(operator.plan.apply(self.ones, self.lumps.rows), values)
-        ):
+        if not (self.complete or self._sees_all(operator.at(self.lumps.rows, self.ones), values)):
             return None
         goals = self._goals(values)
         change, squares, variances = np.zeros((self.block,) * 2), 0 * goals, 0 * goals

@@ -15,6 +15,7 @@ from slicewise._core.errors import InputError, check_choice, check_number
 from slicewise._core.inputs import FLOAT32_RANGE
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
+from slicewise.estimators.inputs import as_input_errors
 from slicewise.kernels import KERNELS, Gaussian, Kernel, NonRadialKernel, as_kernel
 from slicewise.kernels.formula import Shape
 from slicewise.sums.entry import fixed_kernel
@@ -26,6 +27,19 @@ from slicewise.sums.problem import Problem
 BLOCK_ROWS, BLOCK_COLUMNS = 512, 2048
 # Float32 is tried while nearly all points are within this many kernel lengths of the centre.
 SINGLE_REACH = 1e3
+# Fewer targets do not pay for a float32 copy of the sources.
+FEWEST_IN_SINGLE = 128
+SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
+# From this dimension on, an entry costs several times as much to make as to read from memory.
+COSTLY_DIMENSION = 64
+
+
+def single_offsets(points: Floats, origin: Floats) -> Floats | None:
+    """Return the offsets in float32, if their squares are within its range."""
+    offsets = np.empty(points.shape, np.float32)
+    with np.errstate(over="ignore", under="ignore"):
+        np.subtract(points, origin, out=offsets)
+    return offsets if max(offsets.max(), -offsets.min()) < FLOAT32_RANGE else None
 
 
 class Gram(ABC):
@@ -43,6 +57,10 @@ class Gram(ABC):
         """Return float32 offsets that have about the same matrix and their origin, if any do."""
         return None
 
+    def is_costly(self, dim: int) -> bool:
+        """Whether entries that are needed again should be kept."""
+        return False
+
 
 @dataclass(frozen=True)
 class RadialGram(Gram):
@@ -56,18 +74,27 @@ class RadialGram(Gram):
 
     def in_single(self, x: Floats) -> tuple[Floats, Floats] | None:
         problem = Problem(x, x, self.kernel, 0.0)
-        offsets, detail = np.empty(x.shape, np.float32), problem.detail
-        with np.errstate(over="ignore", under="ignore"):
-            np.subtract(x, problem.centre, out=offsets)
-        extent = float(max(offsets.max(), -offsets.min()))
         suits = (
             self.kernel.decays
             and self.kernel.formula().shape != Shape.CALLBACK
-            and detail > 1 / FLOAT32_RANGE
-            and max(extent, self.kernel.length) < FLOAT32_RANGE
-            and np.abs(problem.pooled_sample - problem.centre).max() < SINGLE_REACH * detail
+            and problem.detail > 1 / FLOAT32_RANGE
+            and self.kernel.length < FLOAT32_RANGE
+            and np.abs(problem.pooled_sample - problem.centre).max() < SINGLE_REACH * problem.detail
         )
-        return (offsets, problem.centre) if suits else None
+        offsets = single_offsets(x, problem.centre) if suits else None
+        return None if offsets is None else (offsets, problem.centre)
+
+    def single_errors(self, offsets: Floats) -> Floats:
+        """Bound what float32 does to a sum at each of these targets, for Σ|weights| = 1.
+
+        That is the rounding of the terms, and their slope times that of the coordinates.
+        """
+        radii = np.sqrt(np.vecdot(offsets, offsets), dtype=np.float64) / self.kernel.length
+        errors: Floats = SINGLE_ROUNDING * abs(self.kernel.radial(0.0)) * (64 + 4 * radii)
+        return errors
+
+    def is_costly(self, dim: int) -> bool:
+        return dim >= COSTLY_DIMENSION
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +120,14 @@ class FunctionGram(Gram):
     """A function from two sets of rows to their matrix."""
 
     function: Callable[[Floats, Floats], Any]
+    name: str = "function"
+
+    def is_costly(self, dim: int) -> bool:
+        return True
 
     def matrix(self, x: Floats, y: Floats) -> Floats:
-        values = np.array(self.function(y, x), np.float64)
+        with as_input_errors(f"kernel {self.name} refuses X: "):
+            values = np.array(self.function(y, x), np.float64)
         if values.shape != (len(y), len(x)):
             raise InputError(f"kernel gave the shape {values.shape}, not {(len(y), len(x))}")
         if not np.isfinite(values).all():
@@ -159,14 +191,16 @@ def make_gram(
     name = check_choice("kernel", kernel, [*kernel_metrics(), *KERNELS])
     if not uses_gamma(name):
         return _library_gram(name, x, gamma, rng)
+    if name == "linear":
+        return LinearGram()
     gamma = check_number("gamma", default_gamma if gamma is None else gamma, above=0)
     if name == "rbf":
         return RadialGram(Gaussian(math.sqrt(0.5 / gamma)))
-    if name == "linear":
-        return LinearGram()
     options = {
         "gamma": gamma,
         "degree": check_number("degree", estimator.degree, above=0, inclusive=True),
         "coef0": check_number("coef0", estimator.coef0, above=-math.inf),
     }
-    return FunctionGram(partial(pairwise_kernels, metric=name, filter_params=True, **options))
+    return FunctionGram(
+        partial(pairwise_kernels, metric=name, filter_params=True, **options), repr(name)
+    )

@@ -8,42 +8,65 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import as_points, as_weights, column_names
+from slicewise._core.inputs import (
+    WORKING_TYPES,
+    as_weights,
+    checked_magnitude,
+    column_names,
+    working_type,
+)
 from slicewise._core.types import Floats, UserArray
 
 
 @contextmanager
-def as_input_errors() -> Iterator[None]:
+def as_input_errors(lead: str = "") -> Iterator[None]:
     try:
         yield
     except ValueError as cause:
-        raise InputError(str(cause)) from None
+        raise InputError(f"{lead}{cause}") from None
 
 
-def _checked(estimator: Any, X: UserArray, reset: bool) -> tuple[Floats, np.dtype[Any]]:
-    options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False, "order": "C"}
+def _is_plain(X: UserArray) -> bool:
+    """Whether scikit-learn has nothing to convert. Its checks take as long as a small fit."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in WORKING_TYPES
+
+
+def _validated(estimator: Any, X: UserArray, reset: bool) -> Floats:
+    options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
     with as_input_errors():
-        array = validate_data(estimator, X, reset=reset, copy=reset, **options)
-    # This names the row, and a frame's column, of a value that is not finite.
-    as_points(X if hasattr(X, "columns") and not np.isfinite(array).all() else array)
-    return array.astype(np.float64, copy=False), array.dtype
+        return np.asarray(validate_data(estimator, X, reset=reset, **options))
+
+
+def _in_float64(array: Floats, names: list[Any] | None, copy: bool) -> tuple[Floats, np.dtype[Any]]:
+    working_type(array.dtype, checked_magnitude("X", array, names))
+    return array.astype(np.float64, order="C", copy=copy), array.dtype
 
 
 def training_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]]:
     """Return a float64 copy of the rows, and their own float type. The columns are remembered."""
-    checked = _checked(estimator, X, reset=True)
+    if _is_plain(X) and not hasattr(estimator, "feature_names_in_"):
+        array, estimator.n_features_in_ = X, X.shape[1]
+    else:
+        array = _validated(estimator, X, reset=True)
     # scikit-learn remembers only labels that are strings.
-    estimator._columns = column_names(X) or []
-    return checked
+    estimator._columns = column_names(X)
+    return _in_float64(array, estimator._columns, copy=True)
 
 
 def query_points(estimator: Any, X: UserArray) -> tuple[Floats, np.dtype[Any]]:
     """Return the rows in float64, with the columns in the order of `fit`, and their float type."""
-    check_is_fitted(estimator)
-    fitted, given = estimator._columns, column_names(X) or []
-    if given != fitted and set(given) == set(fitted) and len(set(given)) == len(fitted):
+    if not hasattr(estimator, "_columns"):
+        check_is_fitted(estimator)
+    fitted, given = estimator._columns, column_names(X)
+    if fitted is None and _is_plain(X) and X.shape[1] == estimator.n_features_in_:
+        return _in_float64(X, None, copy=False)
+    if fitted and given and set(given) == set(fitted) and len(set(given)) == len(given):
         X = X.select(fitted) if hasattr(X, "column_names") else X[fitted]
-    return _checked(estimator, X, reset=False)
+        given = column_names(X)
+    array = _validated(estimator, X, reset=False)
+    if fitted and given and given != fitted:
+        raise InputError(f"the feature names of X are {given}, but those of fit were {fitted}")
+    return _in_float64(array, given, copy=False)
 
 
 def required_targets(estimator: Any, y: UserArray) -> UserArray:

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from slicewise._backends.cpu.gaussian_logs import GaussianLogs
 from slicewise._backends.cpu.log_sums import Decay, LogFormula, LogSums
 from slicewise._backends.cpu.tree import BoxTree
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.density_grids import FEWEST_POINTS, DensityGrids
 from slicewise.estimators.inputs import Cached
-from slicewise.estimators.profiles import Profile
+from slicewise.estimators.profiles import GaussianProfile, Profile
 from slicewise.sums.fourier import LARGEST_DIMENSION
 from slicewise.sums.geometry import distances_from, spread_rows
 
@@ -27,6 +28,12 @@ LEAST_REST = 0.02
 SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 # In bandwidths from the centre. Float32 could not tell such points from their neighbours.
 FARTHEST = 1e9
+# From this dimension on, or up to this many pairs, a Gaussian takes matrix products.
+PRODUCT_DIMENSION, FEW_PAIRS = 64, 2**15
+# Products hold no tighter tolerance than this, and in float32 than that.
+DOUBLE_PRODUCTS, SINGLE_PRODUCTS = 1e-11, 1e-6
+# Float32 products do not pay if more than this share of their terms is taken again.
+MOST_RETAKEN = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +72,8 @@ class LogDensity(Cached):
     """A target's value depends on no other target.
 
     It comes from a grid, else from the tree in float32, else from the tree in float64: from the
-    first whose error bound at that target is within `tol`.
+    first whose error bound at that target is within `tol`. Where a tree cannot help a Gaussian, it
+    comes from matrix products.
     """
 
     sample: Sample
@@ -83,11 +91,28 @@ class LogDensity(Cached):
 
     @cached_property
     def grids(self) -> DensityGrids | None:
-        points, gaussian = self.sample.points, self._formula.decay == Decay.GAUSSIAN
+        points, gaussian = self.sample.points, isinstance(self.profile, GaussianProfile)
         if not gaussian or points.shape[1] > LARGEST_DIMENSION or self._tol < BESIDE_GRIDS:
             return None
         grids = DensityGrids(points, self.sample.weights, self.bandwidth, self._tol)
         return grids if grids.patches else None
+
+    @cached_property
+    def _products(self) -> GaussianLogs:
+        sample, count = self.sample, len(self.sample.points)
+        # A median would take as long as a small job, and float64 has digits to spare.
+        centre = sample.centre if count > SMALL_SAMPLE else sample.points[0]
+        terms = sample.points, sample.weights, self.bandwidth, centre
+        if self._tol >= SINGLE_PRODUCTS:
+            single, rows = GaussianLogs(*terms, np.float32), spread_rows(count, 16)
+            if single.block(sample.points[rows], rows, self._tol)[1] <= MOST_RETAKEN:
+                return single
+        return GaussianLogs(*terms, np.float64)
+
+    def _suits_products(self, targets: int) -> bool:
+        count, dim = self.sample.points.shape
+        few = count <= SMALL_SAMPLE and count * targets <= FEW_PAIRS
+        return isinstance(self.profile, GaussianProfile) and (few or dim >= PRODUCT_DIMENSION)
 
     @cached_property
     def _double(self) -> LogSums:
@@ -143,18 +168,24 @@ class LogDensity(Cached):
         sums = LogSums.of(self._formula, flat.points, flat.boxes, self.sample.weights)
         return sums(y, np.zeros(len(y), np.intp), own, BESIDE_GRIDS)
 
+    def _by_grids(self, grids: DensityGrids, y: Floats, own: Indices | None) -> Floats:
+        sums, least = grids(y), grids.least_sum
+        own_terms = 0.0 if own is None else self.sample.weights[own]
+        sums -= own_terms
+        rest = np.flatnonzero(sums < least + LEAST_REST * own_terms)
+        logs: Floats = np.log(np.maximum(sums, least, out=sums), out=sums)
+        if len(rest):
+            logs[rest] = self._exactly(y[rest], None if own is None else own[rest])
+        return logs
+
     def _log_densities(self, y: Floats, own: Indices | None) -> Floats:
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            if self.grids is None:
+            if self._suits_products(len(y)):
+                logs = self._products(y, own, max(self._tol, DOUBLE_PRODUCTS))
+            elif self.grids is None:
                 logs = self._by_tree(y, own, self._tol)
             else:
-                sums, least = self.grids(y), self.grids.least_sum
-                own_terms = 0.0 if own is None else self.sample.weights[own]
-                sums -= own_terms
-                rest = np.flatnonzero(sums < least + LEAST_REST * own_terms)
-                logs = np.log(np.maximum(sums, least, out=sums), out=sums)
-                if len(rest):
-                    logs[rest] = self._exactly(y[rest], None if own is None else own[rest])
+                logs = self._by_grids(self.grids, y, own)
         dim = y.shape[1]
         logs -= self.profile.log_volume(dim) + dim * math.log(self.bandwidth)
         return logs

@@ -16,7 +16,7 @@ ROUNDING = float(np.finfo(float).eps)
 
 @dataclass(frozen=True, eq=False)
 class Nystrom:
-    """The features of the kernel plus `constant`. They are never held for all points at once."""
+    """The features of the kernel plus `constant`."""
 
     gram: Gram
     landmarks: Floats
@@ -50,6 +50,14 @@ class Nystrom:
     @cached_property
     def _whitener(self) -> Floats:
         return self._solve(np.eye(len(self.factor))).T
+
+    def features(self, x: Floats) -> Floats:
+        """Return F itself."""
+
+        def work(rows: slice) -> Floats:
+            return (self.gram.matrix(self.landmarks, x[rows]) + self.constant) @ self._whitener
+
+        return np.concatenate(map_jobs(work, blocks(len(x), ROWS_PER_JOB)))
 
     def missed(self, x: Floats) -> Floats:
         """Return what the features miss of each point's k(x, x)."""

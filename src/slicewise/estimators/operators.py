@@ -11,7 +11,10 @@ from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats, Indices
+from slicewise.estimators.gaussian_grid import CubePlan, cube_plan
 from slicewise.estimators.grams import Gram, RadialGram
+from slicewise.estimators.stored import StoredMatrix
+from slicewise.kernels import Gaussian
 from slicewise.kernels.formula import DISTANCE
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import LARGEST_DIMENSION
@@ -23,6 +26,8 @@ from slicewise.sums.search import Search, Side
 from slicewise.sums.solving import apply_plan, column_units
 
 GUIDE_PROBES = 192
+# All pairs err only by rounding, and a Gaussian's grid hardly more: a part of the probes will do.
+THINNING = 6
 ROWS_PER_READ = 2**16
 # The first landmarks: cell means, and then points that are far from all of those.
 CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, 32
@@ -36,6 +41,7 @@ POINTS_PER_LANDMARK = 10
 LANDMARKS_PER_EXACT_ROW = 8
 # Landmarks magnify rounding, so float32 must leave them this much room.
 LANDMARK_ROUNDING = 500.0
+FINEST_GRID = 1e-13
 
 
 def unit_of(values: Floats) -> float:
@@ -48,6 +54,10 @@ def nearest_squares(landmarks: Floats, y: Floats) -> Floats:
     squares = np.full(len(y), np.inf, y.dtype)
     pair_sums(DISTANCE, landmarks, y, np.zeros((len(landmarks), 1)), nearest=squares)
     return squares
+
+
+def storing_pays(gram: Gram, x: Floats) -> bool:
+    return gram.is_costly(x.shape[1]) and StoredMatrix.holds_most(x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +97,26 @@ class Operator:
     def points(self) -> Floats:
         return self.x if self.plan is None else self.plan.problem.x
 
+    @property
+    def method(self) -> str:
+        return "exact" if self.plan is None else self.plan.method
+
+    @cached_property
+    def _stored(self) -> StoredMatrix | None:
+        pays = self.method == "exact" and storing_pays(self.gram, self.points)
+        return StoredMatrix(self.gram, self.points) if pays else None
+
+    def at(self, rows: Indices, weights: Floats) -> Floats:
+        """Return some rows of a plan's product."""
+        assert self.plan is not None
+        unit = unit_of(weights)
+        return self.plan.apply(weights / unit, rows) * unit
+
     def _parts(self, weights: Floats) -> Iterator[tuple[slice, Floats]]:
         plan, count = self.plan, len(weights)
-        if plan is None:
+        if self._stored is not None:
+            yield slice(None), self._stored(weights)
+        elif plan is None:
             yield slice(None), self.gram.sums(self.x, self.x, weights)
         elif count <= ROWS_PER_READ or not isinstance(plan.approximation, Landmarks):
             yield slice(None), apply_plan(plan, weights)
@@ -124,6 +151,9 @@ class Operators:
         self._grids_left = 3 if x.shape[1] <= LARGEST_DIMENSION else 0
         self._count = 0
         self._single_left, self._strictness = self._single is not x, 1.0
+        # Landmarks are evaluated for each product, and a stored matrix only once.
+        points_each = POINTS_PER_LANDMARK * (4 if storing_pays(gram, self._single) else 1)
+        self._most = min(MOST_LANDMARKS, len(x) // points_each)
 
     def _problem(self, single: bool, tol: float = 0.0) -> Problem:
         assert isinstance(self.gram, RadialGram)
@@ -170,6 +200,8 @@ class Operators:
 
         Probes `of` landmarks are in their precision, which has been found to be ample.
         """
+        if of and (of.method == "exact" or isinstance(of.plan, CubePlan)):
+            count //= THINNING
         own = self._row_weights[self._remote_first]
         chances = np.minimum(count * self._shares, 1.0)
         # Evenly spaced along the ranks, so that no long run of them is missed.
@@ -188,6 +220,18 @@ class Operators:
         errors = guide.norms(plan.apply(weights / unit, guide.rows) * unit - guide.sums)
         return float(np.nan_to_num(np.max(errors / allowed), nan=np.inf))
 
+    @property
+    def _gaussian_grids(self) -> bool:
+        gaussian = isinstance(self.gram, RadialGram) and isinstance(self.gram.kernel, Gaussian)
+        return gaussian and self._grids_left > 0
+
+    def gaussian_grid(self, accuracy: float, columns: int) -> Operator | None:
+        """Return a grid whose every entry has this accuracy, if there is one that pays."""
+        if not self._gaussian_grids or accuracy < FINEST_GRID:
+            return None
+        plan = cube_plan(self._problem(False, min(accuracy, 1e-3)), columns)
+        return None if plan is None else Operator(self.gram, self.x, plan)
+
     def _grid(self, weights: Floats, guide: Probes, allowed: Floats) -> Plan | None:
         sizes = np.maximum(guide.norms(guide.sums), allowed)
         exact = ExactSums(self._problem(False, min(float(np.min(allowed / sizes)), 1e-3) / 2))
@@ -200,9 +244,8 @@ class Operators:
     def _landmarks(
         self, single: bool, weights: Floats, guide: Probes, allowed: Floats
     ) -> Plan | None:
-        exact, points = ExactSums(self._problem(single)), self.seeds
+        exact, points, most = ExactSums(self._problem(single)), self.seeds, self._most
         none_yet = Landmarks.none_yet(exact.problem, softened=False)
-        most = min(MOST_LANDMARKS, len(self.x) // POINTS_PER_LANDMARK)
         # The error falls as a power of the count. The first guess at that is hopeful.
         rate, last, near = 4.0, None, False
         while (count := max(self._count, len(points))) <= most:
@@ -232,13 +275,24 @@ class Operators:
             return Operator(self.gram, self.x)
         allowed = np.maximum(allowed * self._strictness, np.finfo(float).tiny)
         self._strictness /= 1.5
-        guide, single = self.probes(weights, GUIDE_PROBES), Plan(ExactSums(self._problem(True)))
+        if self._gaussian_grids:
+            # The entries' errors add up to a small part of this bound.
+            bounds = np.sqrt(
+                len(self.x) * self._row_weights.sum() * np.vecdot(weights.T, weights.T)
+            )
+            accuracy = 10 * float(np.min(allowed / np.maximum(bounds, 1e-3 * allowed)))
+            found = self.gaussian_grid(accuracy, weights.shape[1])
+            self._grids_left = 0 if found is None else self._grids_left - 1
+            if found is not None:
+                return found
+        step = THINNING if self._grids_left or len(self.seeds) <= self._most else 1
+        guide = self.probes(weights, step * GUIDE_PROBES // THINNING)
         if self._grids_left:
             self._grids_left -= 1
             if (grid := self._grid(weights, guide, allowed)) is not None:
                 return Operator(self.gram, self.x, grid)
             self._grids_left = 0
-        few = guide.thinned(6)
+        single, few = Plan(ExactSums(self._problem(True))), guide.thinned(step)
         rounding = self._excess(single, weights, few, allowed) if self._single_left else np.inf
         in_single = rounding * LANDMARK_ROUNDING <= 1
         if (plan := self._landmarks(in_single, weights, guide, allowed)) is not None:

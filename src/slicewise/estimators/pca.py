@@ -11,7 +11,7 @@ from slicewise._core.errors import check_count
 from slicewise._core.inputs import ResultType
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.estimators.eigenpairs import eigenpairs
-from slicewise.estimators.expansion import Expansion
+from slicewise.estimators.expansion import expansion
 from slicewise.estimators.grams import LinearGram, make_gram, uses_gamma
 from slicewise.estimators.inputs import generator, query_points, training_points
 from slicewise.estimators.ridge import KernelRidge
@@ -19,7 +19,7 @@ from slicewise.sums.entry import check_tolerance
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """The largest eigenpairs (λ, v) of the centred kernel matrix. Row n maps to √λ v[n].
+    """The largest eigenpairs (λ, v) of the centred kernel matrix. Row n maps to (K v)[n] / √λ.
 
     Args:
         n_components: How many, or None for all that are not 0.
@@ -69,9 +69,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.tol = tol
         self.random_state = random_state
 
-    def _fit(self, X: UserArray) -> np.dtype[Any]:
+    def fit(self, X: UserArray, y: Any = None) -> Self:
+        """Find the components. `y` is ignored."""
         tol, rng = check_tolerance(self.tol), generator(self.random_state)
-        x, dtype = training_points(self, X)
+        x, _ = training_points(self, X)
         count, dim = x.shape
         gram = make_gram(self, x, self.gamma, 1 / dim, rng)
         if isinstance(gram, LinearGram):
@@ -85,35 +86,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.eigenvalues_, self.eigenvectors_ = pairs.values[:count], pairs.vectors[:, :count]
         # The weights add up to 0, so of the centring only a constant is left.
         vectors, roots = pairs.vectors[:, :positive], np.sqrt(pairs.values[:positive])
-        self._expansion = Expansion.of(pairs.operator, (vectors - vectors.mean(axis=0)) / roots)
+        self._expansion = expansion(pairs.operator, (vectors - vectors.mean(axis=0)) / roots)
         self._means, self.X_fit_ = pairs.means[:positive] / roots, x
         self._inverse = self._fitted_inverse() if self.fit_inverse_transform else None
-        return dtype
+        return self
 
     def _fitted_inverse(self) -> KernelRidge:
         ridge = KernelRidge()
         ridge.set_params(**{name: getattr(self, name) for name in ridge.get_params()})
         if self.gamma is None and uses_gamma(self.kernel):
             ridge.set_params(gamma=1 / self.n_features_in_)
-        return ridge.fit(self.eigenvectors_ * np.sqrt(self.eigenvalues_), self.X_fit_)
+        return ridge.fit(self._components(self.X_fit_, self.X_fit_.dtype), self.X_fit_)
 
-    def fit(self, X: UserArray, y: Any = None) -> Self:
-        """Find the components. `y` is ignored."""
-        self._fit(X)
-        return self
-
-    def fit_transform(self, X: UserArray, y: Any = None) -> Floats:
-        """Fit, and return the training rows' components. `y` is ignored."""
-        result = ResultType(self._fit(X))
-        return np.asarray(result.convert(self.eigenvectors_ * np.sqrt(self.eigenvalues_)))
+    def _components(self, points: Floats, dtype: np.dtype[Any]) -> Floats:
+        components = np.zeros((len(points), len(self.eigenvalues_)))
+        if len(self._means):
+            components[:, : len(self._means)] = self._expansion(points, dtype) - self._means
+        return components
 
     def transform(self, X: UserArray) -> Floats:
         """Return each row's components, in the float type of X."""
         points, dtype = query_points(self, X)
-        components = np.zeros((len(points), len(self.eigenvalues_)))
-        if len(self._means):
-            components[:, : len(self._means)] = self._expansion(points) - self._means
-        return np.asarray(ResultType(dtype).convert(components))
+        return np.asarray(ResultType(dtype).convert(self._components(points, dtype)))
 
     def inverse_transform(self, X: UserArray) -> Floats:
         """Return rows that have about these components."""

@@ -102,6 +102,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         points, dtype = query_points(self, X)
         values = np.empty((len(points), len(self._units)))
         for own, expansion in self._parts:
-            values[:, own] = expansion(points) * self._units[own]
+            values[:, own] = expansion(points, dtype) * self._units[own]
         shaped = values.reshape(len(points), *self.dual_coef_.shape[1:])
         return np.asarray(ResultType(dtype).convert(shaped))

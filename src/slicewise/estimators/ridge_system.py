@@ -8,15 +8,18 @@ from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks
 from slicewise._core.types import Floats
-from slicewise.estimators.expansion import Expansion
+from slicewise.estimators.coreset import coreset_inverse
+from slicewise.estimators.expansion import Expansion, expansion
 from slicewise.estimators.grams import Gram, LinearGram, RadialGram
 from slicewise.estimators.nystrom import ROUNDING, Nystrom
-from slicewise.estimators.operators import Operator, Operators, unit_of
+from slicewise.estimators.operators import Operator, Operators, storing_pays, unit_of
+from slicewise.estimators.stored import STORED_BYTES
 from slicewise.sums import costs
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import LARGEST_DIMENSION
@@ -26,6 +29,8 @@ from slicewise.sums.solving import planning
 # Up to the first size a factorisation is quickest. Up to the second it is the last resort.
 SMALL_SYSTEM, LARGEST_FACTORISATION = 1500, 20_000
 MOST_STEPS = 5000
+# From this many rows on, a grid's products cost far less than a pass over landmarks.
+GRID_ROWS, MOST_GRID_STEPS = 20_000, 1000
 MOST_LANDMARKS = 4096
 # Values are uneven if their mean square is this many times their squared mean.
 UNEVEN = 8.0
@@ -36,8 +41,9 @@ OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.45, 0.6, 0.85
 RESIDUAL_TOLERANCES = 30.0
 # A float32 operator gets a float32 preconditioner, up to this ratio of trace to shift.
 SINGLE_CONDITION = 1e6
-# Nanoseconds of one core: a multiply-add of BLAS, a point of a grid, a pair of NumPy.
-MULTIPLY_ADD, GRID_POINT, NUMPY_PAIR = 0.05, 300.0, 10.0
+# Nanoseconds of one core: a multiply-add of BLAS, a point of a grid, a pair of NumPy, and a
+# stored entry.
+MULTIPLY_ADD, GRID_POINT, NUMPY_PAIR, STORED_ENTRY = 0.05, 300.0, 10.0, 0.7
 
 Product = Callable[[Floats], Floats]
 
@@ -58,24 +64,30 @@ def conjugate_gradients(
     """Improve each column in place until its residual meets `goals(solution)`.
 
     Returns the number of steps, or None if there were too many or the matrix is not definite.
+    For an inner product u·G v, `precondition` stacks each direction on G times it, and `product`
+    is given both.
     """
-    directions, last = np.zeros_like(solution), np.full(solution.shape[1], np.inf)
-    active = np.arange(solution.shape[1])
+    (count, columns), directions = solution.shape, None
+    active, last = np.arange(columns), np.ones(columns)
     for step in range(most_steps + 1):
-        active = active[~(_norms(residuals) <= goals(solution))[active]]
+        open_ = ~(_norms(residuals) <= goals(solution))[active]
+        if not open_.all():
+            active, last = active[open_], last[open_]
+            directions = None if directions is None else directions[:, open_]
         if not len(active):
             return step
-        own = residuals[:, active]
-        searched = precondition(own)
-        sizes = np.einsum("nc,nc->c", own, searched)
-        searched += sizes / last[active] * directions[:, active]
+        own = slice(None) if len(active) == columns else active
+        searched = precondition(residuals[:, own])
+        sizes = np.einsum("nc,nc->c", residuals[:, own], searched[-count:])
+        if directions is not None:
+            searched += sizes / last * directions
         images = product(searched)
-        curvatures = np.einsum("nc,nc->c", searched, images)
+        curvatures = np.einsum("nc,nc->c", searched[-count:], images)
         if not ((curvatures > 0) & (sizes > 0)).all():
             break
-        solution[:, active] += sizes / curvatures * searched
-        residuals[:, active] -= sizes / curvatures * images
-        directions[:, active], last[active] = searched, sizes
+        solution[:, own] += sizes / curvatures * searched[:count]
+        residuals[:, own] -= sizes / curvatures * images
+        directions, last = searched, sizes
     return None
 
 
@@ -122,13 +134,18 @@ class RidgeSystem:
         matrix[np.diag_indices_from(matrix)] += self.alpha
         return matrix.T  # LAPACK overwrites only Fortran order.
 
-    def _factorised(self) -> Floats:
+    def _by_cholesky(self) -> tuple[Floats, bool]:
+        """Return the solution, and whether rounding is sure to have left it good."""
+        matrix = self._matrix()
+        rounding = ROUNDING * len(matrix) * matrix.trace()
+        _, solution, failed = lapack.dposv(matrix, self._roots * self.y, overwrite_a=True)
+        del matrix, _
+        if failed:  # The kernel is not positive definite, or α is lost in the rounding.
+            return self._by_pivoting(), False
+        return solution, rounding < 1e-9 * self.alpha
+
+    def _by_pivoting(self) -> Floats:
         targets = self._roots * self.y
-        try:
-            factor = linalg.cho_factor(self._matrix(), overwrite_a=True, check_finite=False)
-            return np.asarray(linalg.cho_solve(factor, targets, check_finite=False))
-        except linalg.LinAlgError:
-            pass  # The kernel is not positive definite, or α is lost in the rounding.
         if len(targets) <= SMALL_SYSTEM or not self.alpha:
             cut = len(targets) * ROUNDING
             return np.asarray(linalg.lstsq(self._matrix(), targets, cut, lapack_driver="gelsy")[0])
@@ -136,10 +153,12 @@ class RidgeSystem:
         return np.asarray(linalg.lu_solve(factor, targets, check_finite=False))
 
     def _directly(self) -> Fit:
-        solution = self._factorised()
+        solution, sure = self._by_cholesky()
         function = Expansion(self.gram, self.x, self._roots * solution)
-        if self.alpha:
-            errors = _norms(self._roots * (self.y - function(self.x)) - self.alpha * solution)
+        if self.alpha and not sure:
+            errors = _norms(
+                self._roots * (self.y - function(self.x, self.x.dtype)) - self.alpha * solution
+            )
             if not (errors <= max(self.tol, 1e-6) * self._spreads).all():
                 message = "alpha is lost in the rounding of the kernel: raise it, or scale X"
                 warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -159,21 +178,29 @@ class RidgeSystem:
     def _costs(self) -> tuple[float, float]:
         """What one pair costs in float64, and one product with the matrix."""
         (count, dim), columns = self.x.shape, self.y.shape[1]
+        stored = STORED_ENTRY * count**2 / 2 if storing_pays(self.gram, self.x) else math.inf
         if not isinstance(self.gram, RadialGram):
-            return NUMPY_PAIR, NUMPY_PAIR * count**2
+            return NUMPY_PAIR, min(NUMPY_PAIR * count**2, stored)
         problem = Problem(self.x, self.x, self.gram.kernel, 0.0)
         product = ExactSums(problem).cost(columns) / 2 + costs.STEP
         on_grid = count * columns * GRID_POINT * dim if dim <= LARGEST_DIMENSION else math.inf
-        return problem.pair_cost(columns), min(product, on_grid)
+        return problem.pair_cost(columns), min(product, on_grid, stored)
+
+    def _keeps_features(self, landmarks: float) -> bool:
+        fits = 8 * len(self.x) * landmarks <= STORED_BYTES
+        return fits and self.gram.is_costly(self.x.shape[1])
 
     def _step_cost(self, landmarks: float) -> float:
-        return self._costs[1] + 2 * len(self.x) * landmarks * self._costs[0]
+        pair = STORED_ENTRY if self._keeps_features(landmarks) else self._costs[0]
+        return self._costs[1] + 2 * len(self.x) * landmarks * pair
 
     def _total_cost(self, landmarks: float, missed: float) -> float:
         """Guess it, if the landmarks miss this much of the diagonal of D K D in all."""
         steps = 3.5 * math.sqrt(1 + 7 * missed / landmarks / self.alpha)
         set_up = MULTIPLY_ADD * landmarks**2 * (len(self.x) / 2 + 3 * landmarks)
-        return set_up + steps * self._step_cost(landmarks)
+        return (
+            set_up + len(self.x) * landmarks * self._costs[0] + steps * self._step_cost(landmarks)
+        )
 
     def _landmarks(self, operators: Operators) -> tuple[Nystrom, float]:
         """Add landmarks while they promise to save time. Return the diagonal that they miss."""
@@ -204,7 +231,12 @@ class RidgeSystem:
     def _preconditioner(self, nystrom: Nystrom, missed: float) -> Callable[..., Floats]:
         """Return the inverse of D F Fᵀ D + shift, by Woodbury's identity."""
         shift, roots = self.alpha + missed / len(self.x), self._roots
-        inner = nystrom.moments(self.x, roots[:, 0], shift / 10)[0]
+        kept = None
+        if self._keeps_features(len(nystrom.landmarks)):
+            kept = roots * nystrom.features(self.x)
+        inner = (
+            nystrom.moments(self.x, roots[:, 0], shift / 10)[0] if kept is None else kept.T @ kept
+        )
         # Below this, the difference in Woodbury's identity is all rounding.
         shift = max(shift, 1e-11 * float(inner.trace()))
         suits_single = inner.trace() < SINGLE_CONDITION * shift
@@ -212,6 +244,9 @@ class RidgeSystem:
         factor = linalg.cho_factor(inner.T, overwrite_a=True, check_finite=False)
 
         def inverse(residuals: Floats, beside: Operator | None = None) -> Floats:
+            if kept is not None:
+                carried = linalg.cho_solve(factor, kept.T @ residuals, check_finite=False)
+                return np.asarray((residuals - kept @ carried) / shift)
             features, x, unit = nystrom, self.x, unit_of(residuals)
             if suits_single and beside and beside.points.dtype == np.float32:
                 landmarks = (nystrom.landmarks - beside.origin).astype(np.float32)
@@ -222,8 +257,33 @@ class RidgeSystem:
 
         return inverse
 
-    def _iterated(self, rng: np.random.Generator) -> Fit | None:
-        operators, roots = Operators(self.gram, self.x, rng, self.weights), self._roots
+    def _on_grid(self, operators: Operators) -> Fit | None:
+        count, columns = self.y.shape
+        # The preconditioner cancels all but α of sums that may be as large as the total weight.
+        accuracy = RESIDUAL_TOLERANCES * min(self.tol, 1e-3) * self.alpha / self.weights.sum()
+        if count < GRID_ROWS or (grid := operators.gaussian_grid(accuracy, columns)) is None:
+            return None
+        solution = np.zeros(self.y.shape)
+        steps = conjugate_gradients(
+            lambda stacked: stacked[count:] + self.alpha * stacked[:count],
+            coreset_inverse(grid, self.weights, self.alpha, operators.rng),
+            solution,
+            self._roots * self.y,
+            partial(self._goals, share=SOLVER_SHARE),
+            MOST_GRID_STEPS,
+        )
+        if steps is None:
+            return None
+        # These residuals peak at a few rows, so probes serve only for the grid's own error.
+        dual = self._roots * solution
+        sums, probes = grid(dual), operators.probes(dual, CHECK_PROBES, grid)
+        errors = _norms(self._roots * (self.y - sums) - self.alpha * solution)
+        errors += probes.norms(probes.sums - sums[probes.rows])
+        passed = (errors <= self._goals(solution, CHECK_SHARE)).all()
+        return Fit(expansion(grid, dual), dual, max(steps, 1)) if passed else None
+
+    def _by_landmarks(self, operators: Operators) -> Fit | None:
+        roots = self._roots
         nystrom, missed = self._landmarks(operators)
         precondition, targets = self._preconditioner(nystrom, missed), roots * self.y
         steps, most = 0, MOST_STEPS
@@ -248,7 +308,7 @@ class RidgeSystem:
                 errors = probes.norms(self.y[probes.rows] - probes.sums - own)
                 if (errors <= self._goals(solution, CHECK_SHARE)).all():
                     dual = roots * solution
-                    return Fit(Expansion.of(operator, dual), dual, max(steps, 1))
+                    return Fit(expansion(operator, dual), dual, max(steps, 1))
             else:
                 solution = np.zeros_like(targets)
             if operator.exact:
@@ -262,7 +322,8 @@ class RidgeSystem:
         definite = kernel is None or (kernel.radial(0.0) > 0 and not kernel.singular)
         if len(self.x) > SMALL_SYSTEM and self.alpha and self.tol and definite:
             with planning():
-                found = self._iterated(rng)
+                operators = Operators(self.gram, self.x, rng, self.weights)
+                found = self._on_grid(operators) or self._by_landmarks(operators)
             if found is not None:
                 return found
         if len(self.x) > LARGEST_FACTORISATION:

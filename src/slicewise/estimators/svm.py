@@ -3,6 +3,7 @@
 import math
 import threading
 import warnings
+from functools import cache
 from itertools import combinations
 from typing import Any, Self
 
@@ -18,7 +19,15 @@ from slicewise._core.errors import InputError, check_choice, check_count, check_
 from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.estimators.bandwidths import weighted_variances
-from slicewise.estimators.grams import FunctionGram, Gram, LinearGram, RadialGram, make_gram
+from slicewise.estimators.grams import (
+    FEWEST_IN_SINGLE,
+    FunctionGram,
+    Gram,
+    LinearGram,
+    RadialGram,
+    make_gram,
+    single_offsets,
+)
 from slicewise.estimators.inputs import (
     as_input_errors,
     check_length,
@@ -28,13 +37,14 @@ from slicewise.estimators.inputs import (
     sample_weights,
     training_points,
 )
-from slicewise.estimators.svm_dual import Machine, fit_machine
+from slicewise.estimators.svm_dual import SMALLEST_WORKING_SET, Machine, fit_machine
 from slicewise.kernels import Multiquadric, Riesz, ThinPlate
 
 # Predictions hold this many decision values at a time.
 DECISIONS_PER_PASS = 2**22
 
 
+@cache
 def _pairs(classes: int) -> tuple[Indices, Indices]:
     """Return the first and the second class of each machine."""
     first, second = np.triu_indices(classes, 1)
@@ -104,6 +114,8 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _gram_for(self, x: Floats, weights: Floats) -> Gram:
         if callable(self.kernel) and not isinstance(self.kernel, type):
             return FunctionGram(self.kernel)
+        if not weights.all():
+            x, weights = x[weights > 0], weights[weights > 0]
         gamma: Any = self.gamma
         default = 1 / x.shape[1]
         if isinstance(gamma, str):
@@ -118,18 +130,20 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _labels(self, y: UserArray, weights: Floats) -> tuple[Indices, Floats]:
         """Set the classes. Return each row's class, and its weight with that of the class."""
-        with as_input_errors():
-            y = column_or_1d(required_targets(self, y), warn=True)
-            check_length(y, len(weights))
-            assert_all_finite(y, input_name="y")
-            check_classification_targets(y)
-            classes = np.unique(y[weights > 0])
-            by_class = compute_class_weight(
-                self.class_weight,
-                classes=classes,
-                y=y[weights > 0],
-                sample_weight=weights[weights > 0],
-            )
+        # scikit-learn's checks take as long as a small fit, and find nothing in such an array.
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
+            with as_input_errors():
+                y = column_or_1d(required_targets(self, y), warn=True)
+                assert_all_finite(y, input_name="y")
+                check_classification_targets(y)
+        check_length(y, len(weights))
+        classes = np.unique(y[(kept := weights > 0)])
+        by_class = np.ones(len(classes))
+        if self.class_weight is not None:
+            with as_input_errors():
+                by_class = compute_class_weight(
+                    self.class_weight, classes=classes, y=y[kept], sample_weight=weights[kept]
+                )
         if not ((by_class >= 0) & (by_class < np.inf)).all():
             raise InputError(f"class_weight must be finite and not negative: {self.class_weight}")
         self.classes_, self.class_weight_ = classes[by_class > 0], by_class[by_class > 0]
@@ -141,7 +155,9 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _machines(self, x: Floats, members: list[Indices], limits: Floats) -> list[Machine]:
         tol = check_number("tol", self.tol, above=0)
         most_steps = math.inf if self.max_iter == -1 else check_count("max_iter", self.max_iter)
-        stop, offsets = threading.Event(), self._gram.in_single(x)
+        small = len(x) <= SMALLEST_WORKING_SET
+        stop, offsets = threading.Event(), None if small else self._gram.in_single(x)
+        self._origin = None if offsets is None else offsets[1]
 
         def work(pair: tuple[Indices, Indices]) -> Machine:
             signed = np.concatenate([limits[pair[0]], -limits[pair[1]]])
@@ -156,6 +172,8 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise
 
         pairs = list(combinations(members, 2))
+        if small:
+            return list(map(work, pairs))
         try:
             with serial_blas():
                 # With few machines, the threads share each one's sums instead.
@@ -171,7 +189,7 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights = sample_weights(sample_weight, len(x))
         labels, limits = self._labels(y, weights)
         limits *= check_number("C", self.C, above=0)
-        self._gram = self._gram_for(x[weights > 0], weights[weights > 0])
+        self._gram = self._gram_for(x, weights)
         classes = len(self.classes_)
         members = [np.flatnonzero((labels == k) & (limits > 0)) for k in range(classes)]
         machines = self._machines(x, members, limits)
@@ -184,7 +202,7 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # LIBSVM's layout: a row's weights against each other class, in order.
         dual = np.zeros((classes - 1, len(x)))
         for first, second, machine in zip(*_pairs(classes), machines, strict=True):
-            own, other = np.split(machine.beta, [len(members[first])])
+            own, other = machine.beta[: len(members[first])], machine.beta[len(members[first]) :]
             dual[second - 1, members[first]], dual[first, members[second]] = own, other
         support = [rows[dual[:, rows].any(axis=0)] for rows in members]
         self.support_ = np.concatenate(support)
@@ -193,6 +211,7 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._intercepts = self._sign * np.array([machine.intercept for machine in machines])
         centred = isinstance(self._gram, LinearGram)
         self.intercept_ = self._pairwise(0 * x[:1])[0] if centred else self._intercepts
+        self._masses = np.array([np.abs(machine.beta).sum() for machine in machines])
         self.n_iter_ = np.array([machine.steps for machine in machines])
         return self
 
@@ -201,14 +220,37 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A positive value speaks for a pair's first class, but for the second of only two."""
         return -1.0 if len(self.classes_) == 2 else 1.0
 
-    def _pairwise(self, y: Floats) -> Floats:
+    def _class_sums(self, vectors: Floats, y: Floats, dual: Floats) -> Floats:
+        """Return each machine's sum over its two classes."""
+        if len(self.classes_) == 2 and len(vectors):
+            return self._gram.sums(vectors, y, dual.T)
         classes, ends = len(self.classes_), np.cumsum(self.n_support_)
         sums = np.zeros((len(y), classes, classes - 1))
         for k in np.flatnonzero(self.n_support_):
             own = slice(ends[k] - self.n_support_[k], ends[k])
-            sums[:, k] = self._gram.sums(self.support_vectors_[own], y, self.dual_coef_[:, own].T)
+            sums[:, k] = self._gram.sums(vectors[own], y, dual[:, own].T)
         first, second = _pairs(classes)
-        return np.asarray(sums[:, first, second - 1] + sums[:, second, first] + self._intercepts)
+        return np.asarray(sums[:, first, second - 1] + sums[:, second, first])
+
+    def _pairwise(self, y: Floats) -> Floats:
+        return self._class_sums(self.support_vectors_, y, self.dual_coef_) + self._intercepts
+
+    def _roughly(self, y: Floats) -> Floats:
+        """Return values with the signs of `_pairwise`: from float32, wherever that is sure."""
+        vectors, origin, dual = self.support_vectors_, self._origin, self.dual_coef_
+        if (
+            origin is None
+            or len(y) < FEWEST_IN_SINGLE
+            or (targets := single_offsets(y, origin)) is None
+        ):
+            return self._pairwise(y)
+        assert isinstance(self._gram, RadialGram)
+        sources = (vectors - origin).astype(np.float32)
+        values = self._class_sums(sources, targets, dual) + self._intercepts
+        doubts = self._gram.single_errors(targets)[:, None] * self._masses
+        if len(unsure := np.flatnonzero(~(np.abs(values) > doubts).all(axis=1))):
+            values[unsure] = self._pairwise(y[unsure])
+        return values
 
     def _votes(self, y: Floats, with_margins: bool) -> Floats:
         """Count each class's wins. Its margins add less than a third of a vote either way."""
@@ -216,7 +258,7 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         first, second = _pairs(classes)
         votes = np.empty((len(y), classes))
         for rows in blocks(len(y), DECISIONS_PER_PASS // classes**2 + 1):
-            values = self._sign * self._pairwise(y[rows])
+            values = self._sign * (self._pairwise if with_margins else self._roughly)(y[rows])
             table = np.zeros((len(values), classes, classes))
             table[:, first, second], table[:, second, first] = values > 0, values <= 0
             votes[rows] = table.sum(axis=2)
@@ -237,4 +279,6 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: UserArray) -> NDArray[Any]:
         """Return the class with most votes. A tie goes to the first, unless `break_ties`."""
         y, _ = query_points(self, X)
+        if len(self.classes_) == 2:
+            return np.asarray(self.classes_[(self._roughly(y)[:, 0] >= 0).astype(np.intp)])
         return np.asarray(self.classes_[self._votes(y, self.break_ties).argmax(axis=1)])

@@ -11,7 +11,7 @@ import numpy as np
 
 from slicewise._backends.cpu.smo import optimise
 from slicewise._core.types import Floats, Indices
-from slicewise.estimators.grams import Gram
+from slicewise.estimators.grams import Gram, RadialGram
 from slicewise.sums.geometry import NO_ROWS
 
 SMALLEST_WORKING_SET, LARGEST_WORKING_SET = 384, 3072
@@ -71,7 +71,7 @@ def _lowest(values: Floats, count: int) -> Indices:
 class _Solver:
     def __init__(self, gram: Gram, most_steps: float, stopped: Callable[[], bool]) -> None:
         self.gram, self.most_steps, self.stopped = gram, most_steps, stopped
-        self.steps = 0
+        self.steps, self.moved = 0, 0.0
 
     @property
     def spent(self) -> bool:
@@ -93,7 +93,11 @@ class _Solver:
         )
         self.steps += steps
         change = rows.beta[chosen] - before
-        rows.slopes -= self._pull(x, change, rows.x)
+        self.moved += np.abs(change).sum()
+        if len(x) == len(rows.x):
+            rows.slopes[chosen] -= np.einsum("mn,n->m", matrix, change.astype(matrix.dtype))
+        else:
+            rows.slopes -= self._pull(x, change, rows.x)
         return float(change @ (slopes + rows.slopes[chosen])) / 2
 
     def _narrow(self, rows: _Rows, goal: float) -> bool:
@@ -128,8 +132,17 @@ class _Solver:
         rows.beta[active], rows.slopes[active] = part.beta, part.slopes
         return narrowed
 
-    def refresh(self, rows: _Rows, signs: Floats) -> None:
-        rows.slopes = signs - self._pull(rows.x, rows.beta, rows.x)
+    def finish(self, rows: _Rows, signs: Floats, doubts: Floats, tol: float) -> None:
+        """Reach `tol` in float64. A slope is summed anew once its doubt could make it count."""
+        while True:
+            rising, falling = rows.movable()
+            middle = (rising.max() + falling.min()) / 2
+            near = (rising + doubts > middle) | (falling - doubts < middle)
+            if len(stale := np.flatnonzero(near & (doubts > 0))):
+                rows.slopes[stale] = signs[stale] - self._pull(rows.x, rows.beta, rows.x[stale])
+                doubts[stale] = 0
+            elif rows.gap() <= tol or not self.phase(rows, tol):
+                return
 
 
 def fit_machine(
@@ -147,8 +160,9 @@ def fit_machine(
     but the gap that ends the search is that of slopes which are summed anew in float64.
     """
     signs, solver = np.sign(limits), _Solver(gram, most_steps, stopped)
-    bounds = np.stack([np.minimum(limits, 0), np.maximum(limits, 0)])
+    bounds = np.array([np.minimum(limits, 0), np.maximum(limits, 0)])
     rows = _Rows(x, np.zeros(len(x)), signs.copy(), bounds)
+    doubts = np.zeros(len(x))
     if len(x) <= SMALLEST_WORKING_SET:
         solver.round(rows, np.arange(len(x)), min(tol, SMALL_GAP))
     elif single is not None and 1e-12 < np.abs(limits).max() < 1e4:
@@ -157,11 +171,10 @@ def fit_machine(
             solver.round(rows, np.arange(len(x)), goal)
         while rows.gap() > goal and solver.phase(rows, goal):
             pass
-        rows.x = x
-        solver.refresh(rows, signs)
-    while rows.gap() > tol and solver.phase(rows, tol):
-        pass
+        assert isinstance(gram, RadialGram)
+        rows.x, doubts = x, solver.moved * gram.single_errors(single)
+    solver.finish(rows, signs, doubts, tol)
     rising, falling = rows.movable()
-    free = rows.free()
-    intercept = rows.slopes[free].mean() if len(free) else (rising.max() + falling.min()) / 2
-    return Machine(rows.beta, float(intercept), solver.steps, rows.gap() <= tol)
+    top, bottom, free = rising.max(), falling.min(), rows.slopes[rows.free()]
+    intercept = free.sum() / len(free) if len(free) else (top + bottom) / 2
+    return Machine(rows.beta, float(intercept), solver.steps, bool(top - bottom <= tol))
