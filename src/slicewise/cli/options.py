@@ -40,9 +40,9 @@ class _Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
-        for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
-                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for own in self.get_params(ctx):
+            if isinstance(own, click.Option) and (record := own.get_help_record(ctx)):
+                sections.setdefault(getattr(own, "section", "Options"), []).append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)

@@ -151,9 +151,9 @@ def _na_is_a_value(
     among_codes = 2 * sum(bool(SHORT_CODE.fullmatch(own)) for own in labels - {"NA"}) >= len(labels)
     if among_codes and any(has_empty) and not match.categorical:
         raise InputError(
-            f"{tables[has_na.index(True)].path}, column {match.name!r}: 'NA' may be a code like the "
-            f"others, or the missing value that {tables[has_empty.index(True)].path} leaves empty; "
-            f"name the column in {choices.option('categories')}, or NA in {choices.option('missing')}"
+            f"{tables[has_na.index(True)].path}, column {match.name!r}: 'NA' may be a code, or the "
+            f"missing value that {tables[has_empty.index(True)].path} leaves empty; name the "
+            f"column in {choices.option('categories')}, or NA in {choices.option('missing')}"
         )
     return among_codes
 
