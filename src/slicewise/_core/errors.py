@@ -11,7 +11,7 @@ class InputError(ValueError):
 
 def check_number(name: str, value: object, *, above: float, inclusive: bool = False) -> float:
     """Return `value` as a float if it is finite and above a bound."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, (float, int, Real)) and not isinstance(value, bool):
         number = float(value)
         if abs(number) < math.inf and (number >= above if inclusive else number > above):
             return number
@@ -21,7 +21,7 @@ def check_number(name: str, value: object, *, above: float, inclusive: bool = Fa
 
 def check_count(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
     """Return `value` as an int if it is a whole number within bounds."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+    if not isinstance(value, (int, Integral)) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if most is not None and int(value) > most:
         raise InputError(f"{name} is {int(value):,}, over the limit of {most:,}")

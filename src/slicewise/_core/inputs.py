@@ -7,8 +7,9 @@ from typing import Any, TypeAlias, cast
 
 import array_api_compat
 import numpy as np
+from numpy.typing import DTypeLike
 
-from slicewise._core.devices import as_type, backend, beside, on_device, to_host
+from slicewise._core.devices import as_type, backend, beside, to_host
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, UserArray
 
@@ -23,6 +24,7 @@ WORKING_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 HALF_TYPES = {"float16": 65504.0, "bfloat16": 3.38e38}
 # The libraries that record gradients, with their array classes.
 FRAMEWORKS = {"torch": "Tensor", "jax": "Array"}
+_NATIVE = (type(None), np.ndarray, np.generic, list)
 
 
 def framework_name(value: object) -> str | None:
@@ -57,10 +59,7 @@ class ResultType:
     half: str | None = None
 
     def convert(self, values: Floats) -> UserArray:
-        with np.errstate(over="ignore", under="ignore"):
-            result = (
-                as_type(values, self.dtype) if on_device(values) else np.asarray(values, self.dtype)
-            )
+        result = rounded_to(values, self.dtype)
         fits = np.abs(result) <= HALF_TYPES[self.half] if self.half else np.isfinite(result)
         if not fits.all():
             wider = "float32" if self.half == "float16" else "float64"
@@ -96,12 +95,12 @@ def result_type(dtype: np.dtype[Any], **arguments: UserArray) -> ResultType:
 
 
 def _is_foreign(value: UserArray) -> bool:
-    return not (
-        value is None or isinstance(value, np.ndarray | np.generic | list)
-    ) and array_api_compat.is_array_api_obj(value)
+    return not isinstance(value, _NATIVE) and array_api_compat.is_array_api_obj(value)
 
 
 def column_names(value: UserArray) -> list[Any] | None:
+    if type(value) is np.ndarray:
+        return None
     names = getattr(value, "column_names", None) or getattr(value, "columns", None)
     return None if names is None else list(names)
 
@@ -309,8 +308,15 @@ def on_both(change: Callable[[Floats], Any], x: Floats, y: Floats) -> tuple[Any,
 
 def as_narrow_as(gradient: Floats, points: Floats) -> Floats:
     """Return a finished gradient in its points' float type, which may halve its memory."""
+    return rounded_to(gradient, points.dtype)
+
+
+def rounded_to(values: Floats, dtype: DTypeLike) -> Floats:
+    """Return a C-ordered array of this type. What is too large for it becomes infinite."""
+    if type(values) is np.ndarray and values.dtype == dtype and values.flags.c_contiguous:
+        return values
     with np.errstate(over="ignore", under="ignore"):
-        return as_type(gradient, points.dtype)
+        return as_type(values, dtype)
 
 
 def check_weight_shape(name: str, shape: Shape, count: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from slicewise._core.types import Floats
 from slicewise.distributed.blocks import Block
 from slicewise.distributed.pairs import Pair
-from slicewise.distributed.scale import fixed_kernel
+from slicewise.distributed.scale import ChunkedPool
 from slicewise.distributed.summation import Summation, Sums
 from slicewise.distributed.survey import Held, Survey
 from slicewise.divergences.mmd import SquaredMMD
@@ -117,7 +117,7 @@ def chunked_mmd(pair: Pair, mmd: SquaredMMD, rng: np.random.Generator) -> Form:
     if own_sums := isinstance(kernel, NonRadialKernel):
         check_own_method(kernel, method)
     held = Held.of(signed, pair.working, longest=own_sums)
-    kernel = fixed_kernel(kernel, held, rng, sides=pair.sides)
+    kernel = ChunkedPool(held.points, held=held, sides=pair.sides).completed(kernel, rng)
     biased = Form(0.0) if pair.identical else _form(signed, held, kernel, mmd.tol, method, rng)
     forms = [biased]
     for side in pair.sides if mmd.unbiased else ():

@@ -4,7 +4,7 @@ That comes from the rows at even quantiles along one line. Counting narrows down
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from slicewise._core.types import Floats, Indices
 from slicewise.distributed.blocks import Block
 from slicewise.distributed.rows import Rows
 from slicewise.distributed.survey import Held, Survey
-from slicewise.kernels import Kernel, NonRadialKernel
+from slicewise.sums.defaults import Pool
 from slicewise.sums.geometry import (
     MEDIAN_ROWS,
     even_ranks,
@@ -80,44 +80,31 @@ def _unweighted(block: Block) -> Block:
     return replace(block, weights=np.ones((len(block), 1)))
 
 
-def _median_distance(held: Held) -> float:
-    if held.rest is None:
-        return median_distance(held.points)
-    levels = even_ranks(len(held.rows), MEDIAN_ROWS) + 0.5
-    chosen = _quantile_rows(held.rows.then(_unweighted), held.points, levels)
-    return median_among(chosen.astype(held.points.dtype), [held.points])
-
-
-def _weighted_median_distance(held: Held, counted: Rows) -> float:
-    levels = (np.arange(MEDIAN_ROWS) + 0.5) / MEDIAN_ROWS * len(counted)
-    return median_distance(_quantile_rows(counted, held.points, levels).astype(held.points.dtype))
-
-
 def _is_uneven(rows: Rows) -> bool:
     if rows.weight_naming is None:
         return False
     return bool(np.ptp(rows.total(lambda block: [block.weights.min(), block.weights.max()])))
 
 
-def fixed_kernel(
-    kernel: Kernel | NonRadialKernel,
-    held: Held,
-    rng: np.random.Generator,
-    others: Sequence[Floats] = (),
-    sides: Sequence[Survey] = (),
-) -> Kernel | NonRadialKernel:
-    """Fill in a kernel's scale or slices. `others` give the scale if all held rows are equal.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChunkedPool(Pool):
+    """`points` are those that are held. The scale follows the weights of a divergence's `sides`."""
 
-    It follows the weights of `sides`, the samples of a divergence, each counting for its rows.
-    """
-    if isinstance(kernel, NonRadialKernel):
-        return kernel.drawn(held.points, rng)
-    kernel = kernel.in_dimension(held.rows.dim)
-    if not kernel.needs_scale:
-        return kernel
-    scale = 0.0
-    if any(_is_uneven(side.rows) for side in sides):
-        x, y = (side.scaled(len(side.rows)).rows for side in sides)
-        scale = _weighted_median_distance(held, x + y)
-    scale = scale or _median_distance(held) or median_distance(held.points, *others)
-    return kernel.with_median(scale or 1.0)
+    held: Held
+    sides: Sequence[Survey] = ()
+
+    def median(self) -> float:
+        if self.held.rest is None:
+            return super().median()
+        levels = even_ranks(len(self.held.rows), MEDIAN_ROWS) + 0.5
+        return median_among(self._rows_at(self.held.rows.then(_unweighted), levels), [self.points])
+
+    def weighted_median(self) -> float:
+        if not any(_is_uneven(side.rows) for side in self.sides):
+            return 0.0
+        x, y = (side.scaled(len(side.rows)).rows for side in self.sides)
+        levels = (np.arange(MEDIAN_ROWS) + 0.5) / MEDIAN_ROWS * len(x + y)
+        return median_distance(self._rows_at(x + y, levels))
+
+    def _rows_at(self, rows: Rows, levels: Floats) -> Floats:
+        return _quantile_rows(rows, self.points, levels).astype(self.points.dtype)

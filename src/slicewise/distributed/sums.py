@@ -15,13 +15,12 @@ from slicewise._core.inputs import (
     working_type,
 )
 from slicewise._core.types import Floats, Seed, UserArray
-from slicewise.distributed.blocks import Block
 from slicewise.distributed.gathering import described, read_if_small
 from slicewise.distributed.rows import Rows
 from slicewise.distributed.running import as_dask_array
-from slicewise.distributed.scale import fixed_kernel
+from slicewise.distributed.scale import ChunkedPool
 from slicewise.distributed.stored import as_stored
-from slicewise.distributed.summation import Summation, Sums
+from slicewise.distributed.summation import Summation
 from slicewise.distributed.survey import Facts, Held, Survey
 from slicewise.kernels import NonRadialKernel
 from slicewise.slices.rules import as_generator
@@ -31,8 +30,8 @@ from slicewise.sums.solving import Report, column_units, in_units
 from slicewise.sums.sum_rule import SumRule
 
 
-def _result(sums: Sums, units: Floats, shape: Shape, kind: ResultType, block: Block) -> Floats:
-    values: Floats = kind.convert(in_units(sums(block), units).reshape(len(block), *shape))
+def _result(units: Floats, shape: Shape, kind: ResultType, sums: Floats) -> Floats:
+    values: Floats = kind.convert(in_units(sums, units).reshape(len(sums), *shape))
     return values
 
 
@@ -86,11 +85,18 @@ def _in_passes(
     dtype = np.promote_types(x.dtype, y.dtype)
     working = working_type(dtype, max(sources.magnitude, targets.magnitude))
     held = Held.of(sources, working, longest=own_sums)
-    kernel = fixed_kernel(rule.kernel, held, generator, [targets.sample.points.astype(working)])
+    pool = ChunkedPool(held.points, [targets.sample.points.astype(working)], held=held)
+    kernel = pool.completed(rule.kernel, generator)
     summation = Summation(held, kernel, rule.tol, rule.method, generator, measure)
-    sums = summation.at(targets, held if same else None)
+    sums = summation.at(targets, held if same else None, keep=True)
 
     shape = () if weights is None else weights.row_shape
-    work = partial(_result, sums, units, shape, ResultType(dtype))
-    rows = replace(Rows.of(y, None, order), on_dask=sources.rows.on_dask or y.on_dask)
-    return rows.mapped(work, shape, y, dtype), summation.report
+    result, on_dask = (
+        partial(_result, units, shape, ResultType(dtype)),
+        sources.rows.on_dask or y.on_dask,
+    )
+    if sums.whole is not None:
+        found = result(sums.whole)
+        return as_dask_array(found, y.counts) if on_dask else found, summation.report
+    rows = replace(Rows.of(y, None, order), on_dask=on_dask)
+    return rows.mapped(lambda block: result(sums(block)), shape, y, dtype), summation.report

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from slicewise._backends.autodiff.frameworks import framework_of, given
+from slicewise._backends.autodiff.rules import Arrays, Names, Shapes, is_plain_seed
 from slicewise._core.inputs import ResultType, Shape
 from slicewise._core.storage import is_chunked
 from slicewise._core.types import Floats, Seed, UserArray
@@ -83,6 +84,8 @@ class Divergence(ABC):
             from slicewise.divergences.divergence_rule import record
 
             return record(self, framework, arrays, rng)
+        if is_plain_seed(rng) and (found := self._shortcut(arrays, ())):
+            return found[0][()]
         if is_chunked(x, y, x_weights, y_weights):
             from slicewise.distributed.divergences import chunked_estimate
 
@@ -132,6 +135,8 @@ class Divergence(ABC):
         For a batch these are the gradients of the sum of its values.
         """
         arrays = self._arguments(x, y, x_weights, y_weights)
+        if is_plain_seed(rng) and (short := self._shortcut(arrays, ("x", "y"))):
+            return Gradients(short[0][()], *short[1:])
         on_host, rng = self._on_host(arrays, rng)
         batch = on_host._batch(arrays)
         names = [name for name in arrays if name != "scale"]
@@ -189,6 +194,14 @@ class Divergence(ABC):
 
     def _scale_array(self) -> UserArray:
         """Return the kernel's scale, if there is one and it is a tensor or a JAX array."""
+        return None
+
+    def _is_small(self, shapes: Shapes) -> bool:
+        """As `Rule.is_small`."""
+        return False
+
+    def _shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
+        """As `Rule.shortcut`, on the caller's own arguments."""
         return None
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:

@@ -49,6 +49,12 @@ class DivergenceRule(ScalarRule):
             check_weight_shape(f"{side}_weights", own.get(f"{side}_weights", (count,)), count)
         return BatchShape(shapes).shape
 
+    def is_small(self, shapes: Shapes) -> bool:
+        return self.divergence._is_small(shapes)
+
+    def shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
+        return self.divergence._shortcut(arrays, wanted)
+
     def _checked(self, arrays: Arrays) -> tuple[Divergence, Batch]:
         divergence = self.divergence
         if isinstance(divergence, SquaredMMD) and "scale" in arrays:

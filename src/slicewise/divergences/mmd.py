@@ -7,13 +7,16 @@ from typing import Self
 
 import numpy as np
 
+from slicewise._backends.autodiff.rules import Arrays, Names, Shapes
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import as_narrow_as
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.samples import Samples, masses
+from slicewise.divergences.small_mmd import small_mmd
 from slicewise.divergences.unbiasing import own_share, own_values, unbiasing_term
 from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
+from slicewise.sums.defaults import Pool
 from slicewise.sums.entry import (
     KernelLike,
     check_tolerance,
@@ -22,11 +25,11 @@ from slicewise.sums.entry import (
     runs_on_devices,
 )
 from slicewise.sums.forms import form_with_gradients, quadratic_form, shares_tiles
-from slicewise.sums.geometry import quantile_rows
 from slicewise.sums.methods import Auto, Exact, Method, as_method
-from slicewise.sums.problem import Problem, with_default_scale
+from slicewise.sums.problem import Problem
 from slicewise.sums.scale_gradient import scale_array
 from slicewise.sums.sliced_form import Form
+from slicewise.sums.small import is_small
 
 # The error of a random kernel is the spread of this many draws.
 KERNEL_DRAWS = 12
@@ -78,13 +81,7 @@ class SquaredMMD(Divergence):
 
         `masses` are each sample's positive weights. A sample counts for as much as it has rows.
         """
-        kernel = as_kernel(self.kernel)
-        if isinstance(kernel, NonRadialKernel):
-            return kernel.drawn(pooled, rng)
-        if kernel.needs_scale and any(own.min() < own.max() for own in masses):
-            weights = np.concatenate([own * len(own) for own in masses])
-            return with_default_scale(kernel, [quantile_rows([pooled], weights)], [pooled])
-        return with_default_scale(kernel, [pooled])
+        return Pool(pooled, masses=masses).completed(as_kernel(self.kernel), rng)
 
     @property
     def _runs_on_devices(self) -> bool:
@@ -92,6 +89,12 @@ class SquaredMMD(Divergence):
 
     def _scale_array(self) -> UserArray:
         return scale_array(self.kernel)
+
+    def _is_small(self, shapes: Shapes) -> bool:
+        return len(shapes) == 2 and is_small(self.kernel, self.method, shapes["x"], shapes["y"])
+
+    def _shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
+        return small_mmd(self.kernel, self.method, self.tol, self.unbiased, arrays, wanted)
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
         return _Pair(self, samples, rng).result.value

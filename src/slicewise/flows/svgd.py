@@ -23,9 +23,9 @@ from slicewise.flows.whitening import Whitening
 from slicewise.kernels import Kernel, as_kernel
 from slicewise.kernels.base import ScaledKernel
 from slicewise.slices.rules import as_generator
+from slicewise.sums.defaults import Pool
 from slicewise.sums.entry import check_tolerance
 from slicewise.sums.methods import Method, as_method
-from slicewise.sums.problem import with_default_scale
 
 Score: TypeAlias = Callable[[UserArray], UserArray]
 
@@ -206,7 +206,7 @@ class _SteinDrift(Drift):
             return Reading(math.nan, scores)
         units = self.units(x) if self._whiten else Whitening(np.ones(1))
         points = self.offsets(x) if self._whiten else x - x[0]
-        kernel = with_default_scale(self._kernel, [some_rows(points, SCALE_ROWS)])
+        kernel = Pool(some_rows(points, SCALE_ROWS)).scaled(self._kernel)
         if self._whiten:
             assert isinstance(kernel, ScaledKernel)
             share = (SHARE_WHILE_MOVING if sharpness < 1 else LAST_SHARE) ** min(1, 2 / x.shape[1])

@@ -2,16 +2,13 @@
 
 from typing import TypeAlias
 
-import numpy as np
-
 from slicewise._core.errors import check_number
-from slicewise._core.inputs import on_both
 from slicewise._core.types import Floats, Seed
 from slicewise.kernels import Kernel, NonRadialKernel, Radial, as_kernel
-from slicewise.slices.rules import as_generator
+from slicewise.sums.defaults import Pool
 from slicewise.sums.methods import Method
 from slicewise.sums.nonradial import OwnSums, check_own_method
-from slicewise.sums.problem import Problem, with_default_scale
+from slicewise.sums.problem import Problem
 from slicewise.sums.solving import Report, solve
 
 KernelLike: TypeAlias = Kernel | NonRadialKernel | str
@@ -46,12 +43,7 @@ def fixed_kernel(
     uses_points = isinstance(kernel, NonRadialKernel) or kernel.needs_scale
     if uses_points and weights is not None and not weights.all() and weights.any():
         counted = x[weights.reshape(len(x), -1).any(axis=1)]
-    if isinstance(kernel, NonRadialKernel):
-        return kernel.drawn(counted, as_generator(rng))
-    if uses_points and Problem(x, y, kernel, 0).tiny:
-        # Its sums will be in float64, and a first call need not compile for both types.
-        counted, y = on_both(lambda points: points.astype(np.float64, copy=False), counted, y)
-    return with_default_scale(kernel, [counted], [counted, y])
+    return Pool(counted, [y]).completed(kernel, rng)
 
 
 def checked_sums(

@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._backends.cpu.small import distances_among
 from slicewise._core.devices import to_host, widened
 from slicewise._core.threads import blocks, map_jobs, serial_blas
-from slicewise._core.types import Floats, Indices, Marks
+from slicewise._core.types import Floats, Indices
 from slicewise.kernels.formula import DISTANCE
 
 MEDIAN_ROWS = 512
@@ -35,11 +36,6 @@ def distances_from(centre: Floats, points: Floats) -> Floats:
         return to_host(lengths)
 
     return np.concatenate(map_jobs(norms, _row_blocks(points), on=points))
-
-
-@lru_cache(maxsize=8)
-def _above_diagonal(count: int) -> Marks:
-    return ~np.tri(count, dtype=bool)
 
 
 def _positive_median(distances: Floats) -> float:
@@ -90,7 +86,7 @@ def median_distance(*samples: Floats) -> float:
     """
     if sum(map(len, samples)) <= MEDIAN_ROWS:
         pooled = to_host(samples[0] if len(samples) == 1 else np.concatenate(samples))
-        return _positive_median(pair_matrix(DISTANCE, pooled, pooled)[_above_diagonal(len(pooled))])
+        return _positive_median(distances_among(pooled))
     return median_among(quantile_rows(samples), samples)
 
 

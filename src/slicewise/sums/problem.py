@@ -1,6 +1,5 @@
 """One summation problem: the points, the kernel with its scale, and the tolerance."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,12 +22,12 @@ SAMPLE_ROWS = 96
 FLOAT32_TOLERANCE = 1e-5
 
 
-def with_default_scale(kernel: Kernel, *choices: Sequence[Floats]) -> Kernel:
-    """Give a kernel without a scale the median distance of the first samples that have one."""
-    kernel = kernel.in_dimension(choices[0][0].shape[1])
-    if not kernel.needs_scale:
-        return kernel
-    return kernel.with_median(next(filter(None, (median_distance(*c) for c in choices)), 1.0))
+def suits_float32(formula: Formula, tol: float) -> bool:
+    return (
+        not 0 < tol < FLOAT32_TOLERANCE
+        and FLOAT32_RANGE**-2 < formula.rate < FLOAT32_RANGE**2
+        and formula.shape != Shape.CALLBACK
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,15 +79,8 @@ class Problem:
         """Return the problem in float64 where float32 would gain nothing or lose the answer."""
         if self.x.dtype == np.float64:
             return self
-        if self.tiny:
-            return self.in_float64()
-        formula = self.kernel.formula()
-        suits_float32 = (
-            not 0 < self.tol < FLOAT32_TOLERANCE
-            and FLOAT32_RANGE**-2 < formula.rate < FLOAT32_RANGE**2
-            and formula.shape != Shape.CALLBACK
-        )
-        return self if suits_float32 else self.in_float64()
+        suits = not self.tiny and suits_float32(self.kernel.formula(), self.tol)
+        return self if suits else self.in_float64()
 
     def formula(self, gradient: bool = False, split: Split | None = None) -> Formula:
         formula = self.kernel.slope_formula() if gradient else self.kernel.formula()

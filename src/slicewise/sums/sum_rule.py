@@ -23,6 +23,7 @@ from slicewise.sums.backward import Backward
 from slicewise.sums.entry import checked_sums, fixed_kernel, gradient_tolerance, runs_on_devices
 from slicewise.sums.methods import Method
 from slicewise.sums.scale_gradient import at_scale, tightened
+from slicewise.sums.small import is_small, small_sum_gradients, small_sums
 from slicewise.sums.solving import Report
 
 
@@ -39,6 +40,19 @@ class SumRule(Rule):
         weights = shapes.get("weights", (sources,))
         check_weight_shape("weights", weights, sources)
         return targets, *weights[1:]
+
+    def is_small(self, shapes: Shapes) -> bool:
+        return is_small(self.kernel, self.method, shapes["x"], shapes.get("y", shapes["x"]))
+
+    def shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
+        sums = small_sums(self.kernel, self.method, self.tol, arrays)
+        return None if sums is None else [sums]
+
+    def shortcut_back(
+        self, arrays: Arrays, cotangent: Floats, wanted: Names
+    ) -> list[Floats] | None:
+        tol = gradient_tolerance(self.tol)
+        return small_sum_gradients(self.kernel, self.method, tol, arrays, cotangent, wanted)
 
     def _checked(
         self, arrays: Arrays, rng: Seed

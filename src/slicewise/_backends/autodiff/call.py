@@ -7,9 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.autodiff.rules import Arrays, Names, Rule, ScalarRule, Shapes
+from slicewise._backends.autodiff.rules import (
+    Arrays,
+    Names,
+    Rule,
+    ScalarRule,
+    Shapes,
+    is_plain_seed,
+)
 from slicewise._core.devices import as_type
-from slicewise._core.inputs import HALF_TYPES, Shape, named_type, with_shape
+from slicewise._core.inputs import HALF_TYPES, Shape, named_type, rounded_to, with_shape
 from slicewise._core.types import Seed, UserArray
 from slicewise.slices.rules import as_generator
 
@@ -51,6 +58,12 @@ class Call:
     def _arrays(self, operands: HostArrays) -> dict[str, UserArray]:
         return {**dict(zip(self.names, operands, strict=True)), **self.constants}
 
+    def is_small(self, operands: Sequence[UserArray]) -> bool:
+        """Whether the call is likely to take its rule's short way, and holds no arrays."""
+        if self.constants or not (self.rng is None or type(self.rng) is int):
+            return False
+        return self.rule.is_small({n: s for n, s in self._shapes(operands).items() if n != "rng"})
+
     def forward_specs(self, kept: Names, operands: Sequence[UserArray]) -> list[Spec]:
         shapes, rule = self._shapes(operands), self.rule
         shape = rule.shape(shapes)
@@ -66,7 +79,11 @@ class Call:
     ) -> HostArrays:
         """Return the value, the state in which its generator started, and the kept gradients."""
         arrays = self._arrays(operands)
-        rng = as_generator(arrays.pop("rng").tolist() if "rng" in arrays else seeded(self.rng))
+        seed = arrays.pop("rng", None)
+        found = self.rule.shortcut(arrays, kept) if is_plain_seed(self.rng) else None
+        if found and found[0].dtype == self.float_name:
+            return [found[0], _ANY_STATE.copy(), *found[1:]]
+        rng = as_generator(seeded(self.rng) if seed is None else seed.tolist())
         if type(rng.bit_generator) is not np.random.PCG64:
             rng = np.random.default_rng(rng.integers(2**63))
         state = _packed(rng)
@@ -86,10 +103,12 @@ class Call:
     def backward(self, wanted: Names, operands: HostArrays) -> HostArrays:
         """Return the wanted gradients. The operands end with the state and a cotangent."""
         *own, state, cotangent = operands
-        if np.isfinite(cotangent).all():
+        arrays = self._arrays(own)
+        gradients = self.rule.shortcut_back(arrays, cotangent, wanted)
+        if gradients is None and np.isfinite(cotangent).all():
             cotangent = cotangent.astype(np.float64, copy=False)
-            gradients = self.rule.pull_back(self._arrays(own), cotangent, wanted, _unpacked(state))
-        else:
+            gradients = self.rule.pull_back(arrays, cotangent, wanted, _unpacked(state))
+        elif gradients is None:
             # A gradient scaler overflows on purpose, and must see that in the gradients.
             gradients = [np.full(spec.shape, np.nan) for spec in self.backward_specs(wanted, own)]
         return self._in_own_types(wanted, gradients, own)
@@ -101,14 +120,16 @@ class Call:
         self, names: Names, gradients: HostArrays, operands: HostArrays
     ) -> HostArrays:
         both = zip(names, gradients, strict=True)
-        with np.errstate(over="ignore", under="ignore"):
-            return [as_type(found, self._type(name, operands)) for name, found in both]
+        return [rounded_to(found, self._type(name, operands)) for name, found in both]
 
 
 def _packed(rng: np.random.Generator) -> NDArray[np.int32]:
     state = rng.bit_generator.state
     numbers = state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]
     return np.frombuffer(bytearray().join(n.to_bytes(16, "little") for n in numbers), np.int32)
+
+
+_ANY_STATE = _packed(np.random.default_rng(0))
 
 
 def _unpacked(words: NDArray[np.int32]) -> np.random.Generator:

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.core import Tracer
+from jax.experimental.buffer_callback import buffer_callback
 
 from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call, HostArrays, Spec
 from slicewise._backends.autodiff.frameworks import HostFunction, SliceFunction
 from slicewise._backends.autodiff.rules import Arrays, Names, Rule, weighted
+from slicewise._backends.autodiff.xla_calls import call_directly
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import result_type
 from slicewise._core.types import Floats, Seed, UserArray
@@ -33,23 +35,46 @@ def seeded(rng: Seed) -> Seed:
     return _seed_words(rng).tolist() if isinstance(rng, Array) else rng
 
 
-def _run_pass(
-    run: Callable[[HostArrays], HostArrays], specs: Sequence[Spec], operands: Sequence[Array]
-) -> Sequence[Array]:
-    """Compute on the host: now if the numbers are there, so that an InputError stays one."""
+def _call_back(
+    run: Callable[[HostArrays], HostArrays],
+    description: str | None,
+    specs: Sequence[Spec],
+    operands: Sequence[Array],
+) -> Any:
+    """Have a compiled program call the host. On one CPU device it reads the arrays in place."""
+    shapes = [jax.ShapeDtypeStruct(*spec) for spec in specs]  # type: ignore[no-untyped-call]
 
     def on_host(*arrays: Any) -> list[Any]:
         return list(run([np.asarray(array) for array in arrays]))
 
+    def in_place(_: object, outputs: Sequence[Any], *arrays: Any) -> None:
+        for output, found in zip(outputs, on_host(*arrays), strict=True):
+            np.asarray(output)[...] = found
+
+    if [device.platform for device in jax.devices()] != ["cpu"]:
+        return jax.pure_callback(on_host, shapes, *operands, vmap_method="sequential")
+    if description is not None:
+        return call_directly(run, description, shapes, operands)
+    return buffer_callback(in_place, shapes, vmap_method="sequential")(*operands)
+
+
+def _run_pass(
+    call: Call,
+    run: "partial[HostArrays]",
+    specs: Sequence[Spec],
+    operands: Sequence[Array],
+) -> Sequence[Array]:
+    """Compute on the host: now if the numbers are there, so that an InputError stays one."""
     if not any(isinstance(operand, Tracer) for operand in operands):
         devices = operands[0].devices()
         device = devices.pop() if operands[0].committed and len(devices) == 1 else None
-        return [jax.device_put(result, device) for result in on_host(*operands)]
+        return [jax.device_put(result, device) for result in run(list(map(np.asarray, operands)))]
+    small = call.is_small(operands[: len(call.names)])
+    description = repr((call, run.func.__name__, run.args)) if small else None
 
     @jax.custom_jvp
     def call_back(*arrays: Array) -> Any:
-        shapes = [jax.ShapeDtypeStruct(*spec) for spec in specs]  # type: ignore[no-untyped-call]
-        return jax.pure_callback(on_host, shapes, *arrays, vmap_method="sequential")
+        return _call_back(run, description, specs, arrays)
 
     @call_back.defjvp
     def refuse(primals: Any, tangents: Any) -> Any:
@@ -62,7 +87,7 @@ def _forward_pass(call: Call, kept: Names, operands: Sequence[Array]) -> Sequenc
     # JAX hands a Python number on as it is.
     operands = [jnp.asarray(operand) for operand in operands]
     run = partial(call.forward, kept, seeded=seeded)
-    return _run_pass(run, call.forward_specs(kept, operands), operands)
+    return _run_pass(call, run, call.forward_specs(kept, operands), operands)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -86,7 +111,9 @@ def _backward(call: Call, saved: Any, cotangent: Array) -> tuple[Array | None, .
         both = zip(kept.values(), specs, strict=True)
         found = [weighted(cotangent, own, shape).astype(dtype) for own, (shape, dtype) in both]
     else:
-        found = _run_pass(partial(call.backward, wanted), specs, [*operands, state, cotangent])
+        found = _run_pass(
+            call, partial(call.backward, wanted), specs, [*operands, state, cotangent]
+        )
     return tuple(map(dict(zip(wanted, found, strict=True)).get, call.names))
 
 

@@ -13,16 +13,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call
-from slicewise._backends.autodiff.rules import weighted
+from slicewise._backends.autodiff.rules import Arrays, Rule, ScalarRule, is_plain_seed, weighted
 from slicewise._core.device_arrays import DeviceArray
+from slicewise._core.devices import backend
 from slicewise._core.inputs import HALF_TYPES, result_type, stays_on_device
 from slicewise._core.types import Seed
 
 # An operator takes no Python objects, so it finds its call by number.
 CALLS: WeakValueDictionary[int, Call] = WeakValueDictionary()
 OPERATOR = "slicewise::run_pass"
+_PLAIN_CLASSES, _PLAIN_TYPES = (Tensor, torch.nn.Parameter), (torch.float32, torch.float64)
 
 
 def seeded(rng: Seed) -> Seed:
@@ -48,7 +51,7 @@ def _run_pass(key: int, backward: bool, wanted: str, operands: Sequence[Tensor])
     ]
     results = call.backward(names, arrays) if backward else call.forward(names, arrays, seeded)
     tensors = (r.tensor if isinstance(r, DeviceArray) else torch.from_numpy(r) for r in results)
-    return [tensor.to(operands[0].device) for tensor in tensors]
+    return list(tensors) if operands[0].is_cpu else [t.to(operands[0].device) for t in tensors]
 
 
 def _shapes_only(key: int, backward: bool, wanted: str, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -146,6 +149,62 @@ class _Backward(torch.autograd.Function):
         raise NotImplementedError(SECOND_DERIVATIVE)
 
 
+class _Shortcut(torch.autograd.Function):
+    """A value whose gradients are known already, as those of a `ScalarRule` are."""
+
+    @staticmethod
+    def forward(ctx: Any, found: list[NDArray[Any]], *operands: Tensor) -> Tensor:
+        ctx.gradients = found[1:]
+        ctx.save_for_backward(*operands)
+        return torch.from_numpy(found[0])
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = map(torch.from_numpy, ctx.gradients)
+        if torch.is_grad_enabled():
+            gradients = (_Final.apply(own, *ctx.saved_tensors) for own in gradients)  # type: ignore[assignment, no-untyped-call]
+        return None, *[cotangent * own for own in gradients]
+
+
+class _Final(torch.autograd.Function):
+    """Marks a gradient as depending on the operands, in a way that has no derivative."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *operands: Tensor) -> Tensor:
+        return gradient.clone()
+
+    backward = staticmethod(_Backward.backward)
+
+
+def _is_traced() -> bool:
+    return bool(torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack())
+
+
+def by_shortcut(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor | None:
+    """Return a rule's value by its short way, if the arguments are plain CPU tensors."""
+    if _is_traced() or torch._C._is_tracing() or forward_ad._current_level >= 0:
+        return None
+    if not is_plain_seed(rng):
+        return None
+    on_host, wanted = {}, []
+    for name, tensor in arrays.items():
+        if type(tensor) not in _PLAIN_CLASSES or tensor.dtype not in _PLAIN_TYPES:
+            return None
+        if not tensor.is_cpu or tensor.layout != torch.strided:
+            return None
+        on_host[name] = tensor.numpy(force=True)
+        if tensor.requires_grad and torch.is_grad_enabled():
+            wanted.append(name)
+    if (wanted and not isinstance(rule, ScalarRule)) or backend("cpu") != "numba":
+        return None
+    if not (found := rule.shortcut(on_host, wanted)):
+        return None
+    if not wanted:
+        return torch.from_numpy(found[0])
+    value: Tensor = _Shortcut.apply(found, *[arrays[name] for name in wanted])  # type: ignore[no-untyped-call]
+    return value
+
+
 def record(key: int, *operands: Tensor) -> Tensor:
     """Return the value of the call with this number, with its derivative recorded."""
     call, device = CALLS[key], operands[0].device
@@ -160,7 +219,6 @@ def record(key: int, *operands: Tensor) -> Tensor:
     kept = " ".join(call.keeps(wanted)) if torch.is_grad_enabled() else ""
     # Widening out here rounds a gradient only after a loss scale has lifted it.
     wide = (a.float() if a.is_floating_point() and a.itemsize < 4 else a for a in arrays.values())
-    traced = torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack()
-    function = _Forward if traced else _PlainForward
+    function = _Forward if _is_traced() else _PlainForward
     value: Tensor = function.apply(key, kept, *wide)[0]  # type: ignore[no-untyped-call]
     return value.to(getattr(torch, call.float_name)) if call.float_name in HALF_TYPES else value

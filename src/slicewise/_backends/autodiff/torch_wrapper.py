@@ -10,13 +10,16 @@ from torch import Tensor
 from slicewise._backends.autodiff.call import Call
 from slicewise._backends.autodiff.frameworks import HostFunction, SliceFunction
 from slicewise._backends.autodiff.rules import Arrays, Rule
-from slicewise._backends.autodiff.torch_passes import CALLS, record
+from slicewise._backends.autodiff.torch_passes import CALLS, by_shortcut, record
 from slicewise._backends.autodiff.torch_passes import seeded as seeded
 from slicewise._core.inputs import HALF_TYPES
 from slicewise._core.types import Floats, Seed, UserArray
 
 
 def apply(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor:
+    compiling = torch.compiler.is_compiling()
+    if not compiling and (value := by_shortcut(rule, arrays, rng)) is not None:
+        return value
     float_name = rule.float_name(arrays)
     operands = {name: value for name, value in arrays.items() if isinstance(value, Tensor)}
     # Under autocast, torch's own losses and sums are float32 too.
@@ -26,7 +29,7 @@ def apply(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor:
         float_name = "float32"
     if isinstance(rng, Tensor):
         arrays, operands["rng"], rng = {**arrays, "rng": rng}, rng, None
-    if torch.compiler.is_compiling():
+    if compiling:
         from slicewise._backends.autodiff import torch_compile
 
         return torch_compile.apply(rule, arrays, rng, float_name)
