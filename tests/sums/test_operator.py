@@ -201,5 +201,6 @@ def test_a_stored_matrix_of_several_blocks(targets, dtype):
     assert relative_error(sums, brute_force.sums(kernel, x, x if y is None else y, weights)) < room
     back = brute_force.sums(kernel, x if y is None else y, x, weights[:targets])
     assert relative_error(op.T @ weights[:targets], back) < room
-    assert len(saved := pickle.dumps(op)) < 10 * x.nbytes
+    saved = pickle.dumps(op)
+    assert len(saved) < 10 * x.nbytes
     assert_array_equal(pickle.loads(saved) @ weights, sums)

@@ -4,6 +4,12 @@ import numpy as np
 import pytest
 
 import slicewise as sw
+from slicewise.sums.approximation import Signs
+from slicewise.sums.checking import Check
+from slicewise.sums.exact import ExactSums
+from slicewise.sums.landmarks import Landmarks
+from slicewise.sums.plan import Plan
+from slicewise.sums.problem import Problem
 from tests import brute_force
 from tests.sums.samples import normal
 
@@ -135,3 +141,16 @@ def test_small_sums_beside_one_class_hold_for_many_seeds():
     for seed in range(20):
         sums = sw.kernel_sum(one_class, y, kernel=kernel, rng=seed)
         brute_force.assert_contract(sums, truth, 1e-3, nonnegative=True)
+
+
+def test_wild_estimates_at_outliers_do_not_loosen_the_check():
+    x, weights, rng = normal(2000, 3), np.ones((2000, 1)), np.random.default_rng(0)
+    problem = Problem(x, x, sw.Energy(), 1e-3)
+    plan = Plan(ExactSums(problem), Landmarks.none_yet(problem, softened=True))
+    truth = plan.exact(weights)
+    errors = np.zeros_like(truth)
+    errors[:3], errors[3:60] = 1e6 * truth[:3], 0.1 * truth[3:60]
+    check = Check(plan, weights, truth + errors, Signs(doubt=np.abs(errors) + 1e-9), rng)
+    verdict = check.verdict(np.inf)
+    assert verdict.passed
+    assert set(range(60)) <= set(verdict.suspects)

@@ -6,7 +6,7 @@ ranked by how likely they are to break the contract, and probed ever more thinly
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -144,6 +144,12 @@ class Verdict:
     screen: Screen | None = None  # if the targets were a sample
 
 
+@lru_cache(maxsize=16)
+def _probed_ranks(listed: int) -> Indices:
+    ranks: Indices = np.unique(np.geomspace(5, listed + 5, SUSPECT_PROBES + 1).astype(int) - 5)
+    return ranks[(ranks >= 0) & (ranks < listed)]
+
+
 class Check:
     """Looks at estimated sums or gradients. Probed entries are replaced by exact values.
 
@@ -217,8 +223,7 @@ class Check:
         self._suspects = riskiest(self._risks, listed)
 
         # Each probed rank stands for the suspects from it to the next.
-        ranks = np.unique(np.geomspace(5, listed + 5, SUSPECT_PROBES + 1).astype(int) - 5)
-        ranks = ranks[(ranks >= 0) & (ranks < listed)]
+        ranks = _probed_ranks(listed)
         self._ends = np.append(ranks[1:], listed)
         random_rows = self._random_others(self._suspects)
         rows = np.concatenate([self._suspects[ranks], random_rows])
@@ -278,7 +283,7 @@ class Check:
             self._cut += len(band) * self._unsure
 
     def verdict(self, most_avoidable: float) -> Verdict | None:
-        """Return None if more than `most_avoidable` would be summed exactly. Asking again goes on."""
+        """Return None once over `most_avoidable` sums must be exact. Asking again goes on."""
         if not self._second_look(most_avoidable):
             return None
         tol, unsafe, errors = self._problem.tol, self._unsafe, self._bulk_errors

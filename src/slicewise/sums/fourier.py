@@ -150,11 +150,8 @@ class FourierGrid(Approximation):
 
 def _spacing_for(extent: Floats, nodes: float) -> float:
     """Return the spacing that puts about this many nodes in a box, which may be flat."""
-    sides = np.sort(extent)[::-1]
-    return max(
-        math.exp((np.log(sides[:used]).sum() - math.log(nodes)) / used)
-        for used in range(1, len(sides) + 1)
-    )
+    logs = sorted(map(math.log, extent), reverse=True)
+    return math.exp(max((sum(logs[:k]) - math.log(nodes)) / k for k in range(1, len(logs) + 1)))
 
 
 def _grids_on(
@@ -203,14 +200,18 @@ def cheapest_grid(problem: Problem, level: int, columns: int) -> tuple[FourierGr
     low = np.array([min(float(p[:, k].min()) for p in samples) for k in range(problem.dim)])
     high = np.array([max(float(p[:, k].max()) for p in samples) for k in range(problem.dim)])
     centre = problem.centre.astype(np.float64)
-    options = []
+    least, cheapest = math.inf, None
     for core in problem.cores:
+        if (outside := problem.outside_cost(core, columns)) >= least:
+            break
         reach = core.radius * (1 + 1e-6)
         corner = np.maximum(low, centre - reach)
         extent = np.maximum(np.minimum(high, centre + reach) - corner, 1e-9 * problem.detail)
         for grid in _grids_on(problem, corner, extent, level):
-            if math.prod(grid.shape) <= MOST_NODES and math.prod(grid.periods) <= MOST_NODES:
-                cost = grid_cost(problem, grid, columns) + problem.outside_cost(core, columns)
-                cost += _guessed_near_cost(problem, grid.near_radius, columns)
-                options.append((cost, grid, core))
-    return min(options, key=lambda option: option[0])[1:] if options else None
+            cost = outside + _guessed_near_cost(problem, grid.near_radius, columns)
+            if cost >= least or math.prod(grid.shape) > MOST_NODES:
+                continue
+            cost += grid_cost(problem, grid, columns)
+            if cost < least and math.prod(grid.periods) <= MOST_NODES:
+                least, cheapest = cost, (grid, core)
+    return cheapest

@@ -39,6 +39,8 @@ class Plan:
         return Plan(exact, self.approximation, self.exact_targets, self.exact_sources)
 
     def with_exact(self, sources: Indices, targets: Indices) -> "Plan":
+        if not len(sources) + len(targets):
+            return self
         return replace(
             self,
             exact_sources=np.union1d(self.exact_sources, sources),

@@ -65,6 +65,8 @@ class Side:
 def _heavy_sources(side: Side) -> Indices:
     """Return the few sources that each make a peak of their own, which no smooth field has."""
     problem, sizes = side.exact.problem, np.abs(side.weights)
+    if (sizes.max(axis=0) <= HEAVY_WEIGHT * sizes.mean(axis=0)).all():
+        return NO_ROWS
     # Under a narrow kernel the sums are small, and so lighter sources stand out.
     values = np.abs(problem.sample_values)
     flatness = values.mean() / (values.max() or 1.0)

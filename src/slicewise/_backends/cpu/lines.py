@@ -29,69 +29,58 @@ LINES_AT_ONCE = 6
 
 
 @subroutine
-def _project(directions: Any, first: int, panels: Any, positions: Any) -> None:
-    dim, width, zero = directions.shape[1], lanes(panels), filled(panels, 0.0)
-    length, start = positions.shape[1], (zero, zero, zero, zero, zero, zero)
+def _locate(block: Any, first: int, last_place: float) -> None:
+    """Find each point's cell, and its fraction of it, on the lines from `first` on."""
+    _, _, directions, shifts, _, panels, fractions, cells = block
+    dim, width, length = directions.shape[1], lanes(panels), cells.shape[1]
+    zero, end = filled(panels, 0.0), filled(panels, last_place)
+    start = zero, zero, zero, zero, zero, zero
     for panel in range(panels.shape[0]):
-        at = panel * (dim + 1) * width
-        sums = add_six_products(directions, first * dim, panels, at, dim, start)
-        store(positions, panel * width, sums[0])
-        store(positions, length + panel * width, sums[1])
-        store(positions, 2 * length + panel * width, sums[2])
-        store(positions, 3 * length + panel * width, sums[3])
-        store(positions, 4 * length + panel * width, sums[4])
-        store(positions, 5 * length + panel * width, sums[5])
+        sums = add_six_products(
+            directions, first * dim, panels, panel * (dim + 1) * width, dim, start
+        )
+        a, b, c, d, e, f = sums
+        for row in range(LINES_AT_ONCE):
+            at, places = row * length + panel * width, a + broadcast(shifts, first + row)
+            places = smaller(if_less(zero, places, places, zero), end)
+            store(fractions, at, split_cells(places, cells, at))
+            a, b, c, d, e = b, c, d, e, f
 
 
 @compiled
-def _transfer(block: Any, values: Any, moments: Any, pieces: Any, cells: Any) -> None:
+def _transfer(block: Any, values: Any, moments: Any, pieces: Any) -> None:
     """Spread `values` onto `moments`, or add to them what `pieces` hold: the other is empty."""
-    points, centre, directions, raw, panels, positions, shifts = block
+    points, centre, _, _, raw, panels, fractions, cells = block
     spreading = moments.shape[0] > 0
     lines, columns, count, _ = moments.shape if spreading else pieces.shape
     width, length = lanes(values), values.shape[2]
-    zero, end = filled(values, 0.0), filled(values, count * (1 - 2.0**-23))
     pack_targets(points, centre, raw, panels)
     for line in range(lines):
-        row = line % LINES_AT_ONCE
-        if row == 0:
-            _project(directions, line, panels, positions)
-        # Cells are found in a pass of their own, since they are cheaper to load than to extract.
-        start, fractions = row * positions.shape[1], (positions.shape[0] - 1) * positions.shape[1]
-        shift = broadcast(shifts, line)
-        for i in range(0, length, width):
-            places = load(positions, start + i) + shift
-            places = smaller(if_less(zero, places, places, zero), end)
-            store(positions, fractions + i, split_cells(places, cells, i))
+        if line % LINES_AT_ONCE == 0:
+            _locate(block, line, count * (1 - 2.0**-23))
+        start = line % LINES_AT_ONCE * cells.shape[1]
         for column in range(columns):
             own = values[column, line if values.shape[1] > 1 else 0]
             if spreading:
                 grid = moments[line, column]
                 for i in range(0, length, width):
                     weights = load(own, i)
-                    add_to_cells(weights, weights * load(positions, fractions + i), grid, cells, i)
+                    right = weights * load(fractions, start + i)
+                    add_to_cells(weights, right, grid, cells, start + i)
             else:
                 table = pieces[line, column]
                 for i in range(0, length, width):
-                    found = read_cells(load(positions, fractions + i), table, cells, i)
+                    found = read_cells(load(fractions, start + i), table, cells, start + i)
                     store(own, i, load(own, i) + found)
 
 
 @compiled
-def _count(block: Any, weights: Any, ends: Any, grids: Any, cells: Any) -> None:
+def _count(block: Any, weights: Any, ends: Any, grids: Any) -> None:
     """Add each weight to its cell on every line. Rows up to ends[g] belong to grids[g]."""
-    points, centre, directions, raw, panels, positions, shifts = block
-    width, length, last = lanes(panels), cells.shape[1], shifts.shape[0] - 1
-    zero, end = filled(panels, 0.0), filled(panels, grids.shape[2] - 0.5)
+    points, centre, _, _, raw, panels, _, cells = block
     pack_targets(points, centre, raw, panels)
     for line in range(0, grids.shape[1], LINES_AT_ONCE):
-        _project(directions, line, panels, positions)
-        for row in range(LINES_AT_ONCE):
-            shift = broadcast(shifts, line + row if line + row < last else last)
-            for i in range(0, panels.shape[0] * width, width):
-                places = load(positions, row * positions.shape[1] + i) + shift
-                places = smaller(if_less(zero, places, places, zero), end)
-                split_cells(places, cells, row * length + i)
+        _locate(block, line, grids.shape[2] - 0.5)
         start = np.uintp(0)
         for group in range(ends.shape[0]):
             own, stop = grids[group, line : line + LINES_AT_ONCE], ends[group]
@@ -117,16 +106,15 @@ class Block:
         return np.zeros((columns, lines, _whole_vectors(self.count, self.dtype)), self.dtype)
 
     def transfer(self, values: Floats, moments: Floats, pieces: Floats) -> None:
-        _transfer(self._arrays, values, moments, pieces, np.empty(values.shape[2], np.uint32))
+        _transfer(self._arrays, values, moments, pieces)
 
     def count_into(self, grids: Floats, weights: Floats, ends: Indices) -> None:
         """Add weights to (groups, lines, cells) histograms, for groups that end at these rows.
 
         The lines of `grids` are padded to a multiple of `LINES_AT_ONCE`.
         """
-        cells = np.empty(self._arrays[5].shape, np.uint32)
         stops = np.clip(ends, 0, self.count).astype(np.uintp)
-        _count(self._arrays, read_only(weights), stops, grids, cells)
+        _count(self._arrays, read_only(weights), stops, grids)
 
 
 def projected_blocks(
@@ -135,24 +123,26 @@ def projected_blocks(
     """Yield blocks of rows at the positions (point − centre) · direction + shift."""
     dtype, dim = points.dtype, points.shape[1]
     width = VECTOR_BYTES // dtype.itemsize
-    size = 2048 if dim * dtype.itemsize <= 128 else 1024
+    size = 4096 if dim * dtype.itemsize <= 128 else 1024
     panels = -(-min(size, len(points)) // width)
-    # The last row of positions is for fractions. An odd length keeps rows in separate cache sets.
+    # An odd length keeps rows in separate cache sets.
     shapes = (
         (panels, dim, width),
         (panels, dim + 1, width),
-        (LINES_AT_ONCE + 1, (panels | 1) * width),
+        (LINES_AT_ONCE, (panels | 1) * width),
     )
-    raw, packed, positions = scratch_arrays(dtype, *shapes)
+    raw, packed, fractions = scratch_arrays(dtype, *shapes)
+    (cells,) = scratch_arrays(np.dtype(np.uint32), fractions.shape)
     # Panels hold −2 (point − centre).
     rows = np.zeros((len(directions) + -len(directions) % LINES_AT_ONCE, dim), dtype)
     rows[: len(directions)] = directions / -2
-    origin, shifts = centre.astype(dtype), np.full(len(directions), shift, dtype)
+    origin, shifts = centre.astype(dtype), np.zeros(len(rows), dtype)
+    shifts[: len(directions)] = shift
     for part in blocks(len(points), size):
         count = part.stop - part.start
         used = -(-count // width)
-        arrays = read_only(points[part]), origin, rows, raw[:used], packed[:used], positions
-        yield part, Block(count, (*arrays, shifts))
+        arrays = read_only(points[part]), origin, rows, shifts, raw[:used], packed[:used]
+        yield part, Block(count, (*arrays, fractions, cells))
 
 
 _NO_GRIDS = np.empty((0, 0, 0, 2))
