@@ -1,4 +1,4 @@
-"""Level, power and speed of the two-sample test: `python -m benchmarks.two_sample [PART ...]`."""
+"""Level, power and growth of the two-sample test: `python -m benchmarks.two_sample [PART ...]`."""
 
 import subprocess
 import sys
@@ -65,6 +65,10 @@ def _clustered(rng: np.random.Generator) -> Pair:
     return _split(np.repeat(rng.normal(size=(60, 2)), 5, axis=0) + rng.normal(size=(300, 2)), 150)
 
 
+def _contaminated(rng: np.random.Generator) -> Pair:
+    return _split(np.where(rng.random((2000, 2)) < 0.005, 1e6, rng.normal(size=(2000, 2))), 1000)
+
+
 def level() -> None:
     table = Table("Rejections under a true null, level 0.05, 1,000 runs", ["null", "rate"])
     ratings = partial(np.random.Generator.choice, a=5, p=[0.05, 0.1, 0.2, 0.4, 0.25])
@@ -73,7 +77,7 @@ def level() -> None:
         ("normal, 500 against 50, d=5", lambda r: _split(r.normal(size=(550, 5)), 500), {}),
         ("five-level ratings, 2 × 200", lambda r: _split(ratings(r, size=400), 200), {}),
         ("2% rare events, 2 × 500", lambda r: _split(r.random(1000) < 0.02, 500), {}),
-        ("2% rare events, 2 × 10,000", lambda r: _split(r.random(20_000) < 0.02, 10_000), {}),
+        ("0.5% gross outliers, 2 × 1,000, d=2", _contaminated, {}),
         (
             "Cauchy, 1,003 against 701, d=2",
             lambda r: _split(r.standard_cauchy((1704, 2)), 1003),
@@ -97,10 +101,19 @@ def four_gaussians(rng: np.random.Generator, axes: int = 2) -> Pair:
     return _split(centres + noise, 2000)
 
 
+def gross_outliers(rng: np.random.Generator, count: int) -> Pair:
+    x, y = rng.normal(size=(2, 5000, 3))
+    y[:count, 0] = 1e6
+    return x, y
+
+
 def local_change() -> None:
     table = Table("Power on four Gaussians, 2 × 2,000, 400 runs", ["deviation 1.3", "power"])
     table.row("on both axes of one Gaussian", rejections(four_gaussians, 400, pvalue))
     table.row("on one axis only", rejections(partial(four_gaussians, axes=1), 400, pvalue))
+    table = Table("Power at 2 × 5,000 × 3, 100 runs", ["values of 10⁶", "power"])
+    for count in (15, 30):
+        table.row(count, rejections(partial(gross_outliers, count=count), 100, pvalue))
 
 
 def mean_shift(rng: np.random.Generator) -> Pair:
@@ -125,31 +138,23 @@ def thinned_letters(rng: np.random.Generator) -> Pair:
     return datasets.letters()[rows[:400]], datasets.letters()[kept[:400]]
 
 
-def power() -> None:
-    table = Table("Power at 2 × 400 rows, 200 runs", ["change", "slicewise", "dense, 20 kernels"])
-    for name, draw in [
+def _power(name: str, test: Callable) -> None:
+    table = Table("Power at 2 × 400 rows, 200 runs", ["change", name])
+    for change, draw in [
         ("mean shift of length 0.28, d=10", mean_shift),
         ("one of 50 columns shifts by 0.3", one_column),
         ("one correlation from 0 to 0.8, d=20", one_correlation),
         ("Letters A to D, half of the As dropped", thinned_letters),
     ]:
-        ours = rejections(draw, 200, partial(pvalue, n_resamples=199))
-        table.row(name, ours, rejections(draw, 200, dense_pvalue))
+        table.row(change, rejections(draw, 200, test))
 
 
-def speed() -> None:
-    from dcor.homogeneity import energy_test
+def power() -> None:
+    _power("slicewise", partial(pvalue, n_resamples=199))
 
-    x, y = (datasets.normal(2000, 10, seed).astype(np.float64) for seed in (0, 1))
-    # Each of dcor's resamples takes the same time, so a ninth of them tells the whole.
-    set_up, _ = timed(partial(energy_test, x, y, num_resamples=0), seconds=0.3)
-    ninth, _ = timed(partial(energy_test, x, y, num_resamples=111), warm=False)
-    theirs = set_up + 9 * (ninth - set_up)
-    table = Table("2 × 2,000 × 10, 999 resamples", ["test", "time", "dcor's energy test ÷ this"])
-    table.row("dcor, from 111 resamples", duration(theirs), "")
-    for name, divergence in [("default", None), ("energy distance", "energy")]:
-        ours, _ = timed(partial(sw.two_sample_test, x, y, divergence=divergence, rng=0))
-        table.row(name, duration(ours), f"{theirs / ours:,.0f}×")
+
+def dense_power() -> None:
+    _power("dense, 20 kernels", dense_pvalue)
 
 
 LARGE = """
@@ -174,7 +179,6 @@ def growth() -> None:
     for rows, dim, divergence in [
         (100_000, 10, None),
         (1_000_000, 10, None),
-        (1_000_000, 20, None),
         (10_000, 784, None),
         (100, 20_000, None),
         (1_000_000, 10, "gaussian"),
@@ -201,7 +205,7 @@ def groups() -> None:
         table.row(changed, found, false, f"{result.pvalues.min():.1e}", duration(seconds))
 
 
-PARTS = [level, local_change, power, speed, growth, groups]
+PARTS = [level, local_change, power, dense_power, growth, groups]
 
 if __name__ == "__main__":
     run_parts(PARTS)

@@ -14,7 +14,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 4096)
     monkeypatch.setattr(survey, "GATHERED_NUMBERS", 2**16)
     monkeypatch.setattr(rows, "CHUNK_ROWS", 4096)
-    monkeypatch.setattr(storage, "STREAMED_BYTES", 2**16)
+    monkeypatch.setattr(storage, "STREAMED_BYTES", 2**14)
 
 
 @pytest.fixture(scope="package")

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 import slicewise as sw
 from slicewise._core.errors import InputError
 from slicewise.distributed.histograms import Histograms
-from slicewise.divergences.line_metric import Lines
 from tests import brute_force
 from tests.distributed.chunkings import even, frame, in_order, normal, uneven
 
@@ -124,8 +123,16 @@ def test_samples_too_close_for_histograms(monkeypatch):
         found = sliced(uneven(X), even(near), **options)
         assert found == pytest.approx(sliced(X, near, **options), rel=1e-3)
     monkeypatch.setattr("slicewise.distributed.survey.GATHERED_NUMBERS", 100)
-    with pytest.warns(RuntimeWarning, match="too close for histograms"):
+    with pytest.raises(InputError, match="too close for histograms"):
         sliced(even(X), even(near))
+
+
+def test_a_shuffled_near_copy_with_too_many_rows_to_sort_is_refused(monkeypatch):
+    monkeypatch.setattr("slicewise.distributed.sliced.MOST_CELLS", 1024)
+    x = np.random.default_rng(0).normal(size=(60_000, 3))
+    near = np.random.default_rng(1).permutation(x + 1e-11 * normal(len(x), 3))
+    with pytest.raises(InputError, match="too close for histograms"):
+        sw.sliced_wasserstein(even(x), even(near), slices=64, rng=0)
 
 
 def test_the_best_slice_of_a_change_too_small_for_the_sample():
@@ -146,7 +153,9 @@ def test_small_samples_give_the_result_in_memory():
 @given(st.lists(st.integers(-5, 5), min_size=2, max_size=30), st.integers(1, 29))
 def test_merged_histograms_are_those_of_all_rows(values, cut):
     def counted(own):
-        return Histograms.of(np.array([[-2.0, 0.0, 0.5]]), Lines(np.sort(own)[None] * 1.0))
+        return Histograms.of(
+            np.array([[-2.0, 0.0, 0.5]]), [(np.array([own], float), np.ones(len(own)))]
+        )
 
     cut = min(cut, len(values) - 1)
     merged, whole = counted(values[:cut]) + counted(values[cut:]), counted(values)

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import slicewise as sw
+from slicewise._core import storage
 from slicewise._core.errors import InputError
 from slicewise.distributed import running, summation, survey
 from tests import brute_force
@@ -88,6 +89,17 @@ def test_exact_sums(gathered, monkeypatch):
     assert checked(X[:9000], Y[:6000], tol=0).method == "exact"
 
 
+def test_a_small_result_is_kept_from_the_pass_that_screens_it(monkeypatch):
+    monkeypatch.setattr(storage, "STREAMED_BYTES", 2**17)
+    x, y = with_outlier(X), with_outlier(Y)
+    checked(x, y, kernel="energy")
+    readings = []
+    lazy = uneven(y).map_blocks(lambda block: readings.append(1) or block, meta=y[:0])
+    kept = sw.kernel_sum(x, lazy, kernel="energy", rng=0)
+    readings.clear()
+    assert (kept.chunks[0], len(kept.compute()), readings) == (lazy.chunks[0], len(y), [])
+
+
 @pytest.mark.parametrize("method", ["slicing", "landmarks", "features", "fourier"])
 def test_a_forced_method_reports_its_error(method):
     x, y = with_outlier(X[:, :3]), Y[:, :3]
@@ -115,8 +127,9 @@ def test_the_result_is_lazy_and_has_the_chunks_of_the_targets():
 
 
 @pytest.mark.parametrize("chunked", [even, uneven, unknown, frame])
-def test_small_collections_are_read_once_and_summed_in_memory(chunked):
-    x, readings = X[:5100, :2], []
+def test_small_collections_are_read_once_and_summed_in_memory(chunked, monkeypatch):
+    monkeypatch.setattr(storage, "STREAMED_BYTES", 2**16)
+    x, readings = X[:6000, :2], []
     weights = even(x).map_blocks(lambda block: readings.append(1) or block, meta=x[:0])
     found = sw.kernel_sum(chunked(x), weights=weights, rng=0)
     assert_array_equal(found.compute(), sw.kernel_sum(x, weights=x, rng=0))

@@ -4,15 +4,20 @@ Each cell keeps its mass, its mean and its two extreme values. So ties, gaps and
 exact, and between them the quantile function is taken to be linear.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from slicewise._backends.cpu.binning import add_to_histograms, edge_index
+from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
 from slicewise.divergences.line_metric import Lines
 
 # Past this quantile of a sample, cells grow geometrically, for the rows that it did not hold.
 TAIL, TAIL_SHARE = 0.001, 8
+LINES_AT_ONCE = 16
 
 
 def cell_edges(ordered: Floats, cells: int) -> Floats:
@@ -36,28 +41,17 @@ class Histograms:
     high: Floats
 
     @classmethod
-    def of(cls, edges: Floats, lines: Lines, weight: float = 1.0) -> "Histograms":
-        """Count sorted values. Each has this `weight`, if the lines have none."""
-        (count, length), values = lines.values.shape, lines.values.ravel()
-        bounds = np.full((count, edges.shape[1] + 2), length)
-        bounds[:, 0] = 0
-        bounds[:, 1:-1] = list(map(np.searchsorted, lines.values, edges))
-        bounds += length * np.arange(count)[:, None]
-        filled = np.diff(bounds) > 0
-        starts, stops = bounds[:, :-1][filled], bounds[:, 1:][filled]
-        found = cls(*(np.full(filled.shape, empty) for empty in (0.0, 0.0, np.inf, -np.inf)))
-        found.low[filled], found.high[filled] = values[starts], values[stops - 1]
-        if lines.weights is None:
-            found.mass[filled] = weight * (stops - starts)
-            found.moment[filled] = weight * np.add.reduceat(values, starts)
-        else:
-            found.mass[filled] = np.add.reduceat(lines.weights.ravel(), starts)
-            found.moment[filled] = np.add.reduceat(lines.weights.ravel() * values, starts)
-        return found
+    def of(cls, edges: Floats, parts: Iterable[tuple[Floats, Floats]]) -> "Histograms":
+        """Count some rows at a time, given their (lines, rows) values and their weights."""
+        index, cells = edge_index(edges), np.empty((len(edges), edges.shape[1] + 1, 4))
+        cells[:] = 0, 0, np.inf, -np.inf
 
-    @classmethod
-    def stacked(cls, parts: "list[Histograms]") -> "Histograms":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        def count(values: Floats, weights: Floats, lines: slice) -> None:
+            add_to_histograms(values[lines], weights, [own[lines] for own in index], cells[lines])
+
+        for values, weights in parts:
+            run_jobs(partial(count, values, weights), blocks(len(edges), LINES_AT_ONCE))
+        return cls(*np.moveaxis(cells, 2, 0))
 
     def __add__(self, other: "Histograms") -> "Histograms":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -67,6 +61,15 @@ class Histograms:
         """Return what half as many cells give. The change bounds the error of these."""
         even, odd = ([field[:, first::2] for field in vars(self).values()] for first in (0, 1))
         return Histograms(*even) + Histograms(*odd)
+
+    def straightened(self) -> "Histograms":
+        """Return what the cells' ends give without their means.
+
+        Near copies differ from row to row, so no number of cells resolves them, and halving the
+        cells need not show that. This does.
+        """
+        low, high = (np.where(self.mass > 0, end, 0) for end in (self.low, self.high))
+        return replace(self, moment=self.mass * (low + high) / 2)
 
     def quantiles(self, line: int) -> tuple[Floats, Floats]:
         """Return the levels and the values at the corners of one line's quantile function."""

@@ -1,17 +1,16 @@
 """Sliced distances between samples that lie in chunks, from their histograms on each slice."""
 
-import warnings
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
 import numpy as np
 
+from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats
 from slicewise.distributed.blocks import Block
 from slicewise.distributed.histograms import (
+    LINES_AT_ONCE,
     Histograms,
     cell_edges,
     on_shared_levels,
@@ -24,6 +23,7 @@ from slicewise.divergences.base import Estimate
 from slicewise.divergences.line_metric import Lines
 from slicewise.divergences.max_sliced import MaxSliced, climb
 from slicewise.divergences.norms import ratio
+from slicewise.divergences.plain_pair import RESOLVED, paired
 from slicewise.divergences.projector import Projector, sorted_lines
 from slicewise.divergences.samples import Samples
 from slicewise.divergences.sliced import SliceDivergence
@@ -35,46 +35,39 @@ from slicewise.slices.families import Linear
 # There are four times as many cells while halving them changes the distances by more than this.
 FIRST_CELLS, MOST_CELLS, LARGEST_CHANGE = 2**10, 2**14, 2e-3
 CELLS_A_PASS = 2**19
-# A larger change is reported, if the rows are too many to sort.
-REPORTED_CHANGE = 1e-2
+# A larger change is refused, if the rows are too many to sort.
+REFUSED_CHANGE = 1e-2
+# Near copies are such on all slices, so a few of them are looked at.
+STRAIGHTENED_LINES = 16
 # The gap between two samples of one law wiggles within the cells, which halving need not show.
 LOST_WITHIN_CELLS = 0.25
-ROWS_AT_ONCE, NUMBERS_AT_ONCE, LINES_AT_ONCE = 2**17, 2**22, 16
+ROWS_AT_ONCE, VALUES_AT_ONCE = 2**17, 2**21
 # The search for the best slice ends on all rows, where each step takes two passes.
 FINAL_CLIMBS, FINAL_STEPS = 2, 8
 
 
-def _parts(block: Block) -> Iterator[Block]:
-    size = max(1, min(ROWS_AT_ONCE, NUMBERS_AT_ONCE // block.points.shape[1]))
-    for rows in blocks(len(block), size):
-        part = block[rows]
-        yield replace(part, points=part.points.astype(np.float64, copy=False))
+def _projected(
+    projector: Projector, parameters: Floats, block: Block
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Yield some rows at a time: their (slices, rows) values, their weights and their points."""
+    for rows in blocks(len(block), max(1, min(ROWS_AT_ONCE, VALUES_AT_ONCE // len(parameters)))):
+        points = block.points[rows]
+        yield projector.project(points, parameters), block.weights[rows, 0], points
 
 
 def _histograms(
     projector: Projector, parameters: Floats, edges: Floats, block: Block
 ) -> Histograms:
-    even = np.ptp(block.weights) == 0
-
-    def count(part: Block, job: slice) -> Histograms:
-        values, weights = projector.project(part.points, parameters[job]), part.weights[:, 0]
-        return Histograms.of(
-            edges[job], sorted_lines(values, None if even else weights), weights[0]
-        )
-
-    jobs = blocks(len(parameters), LINES_AT_ONCE)
-    return reduce(
-        add, (Histograms.stacked(map_jobs(partial(count, p), jobs)) for p in _parts(block))
-    )
+    return Histograms.of(edges, (part[:2] for part in _projected(projector, parameters, block)))
 
 
-def _projected(projector: Projector, parameters: Floats, block: Block) -> list[Floats]:
-    return [projector.project(part.points, parameters) for part in _parts(block)]
+def _values(projector: Projector, parameters: Floats, block: Block) -> list[Floats]:
+    return [projector.project(block.points, parameters)]
 
 
 def _whole_lines(projector: Projector, parameters: Floats, rows: Rows) -> Lines:
     """Bring every row's values on these slices into memory, and sort them."""
-    values = np.hstack(rows.total(partial(_projected, projector, parameters)))
+    values = np.hstack(rows.total(partial(_values, projector, parameters)))
     if rows.weight_naming is None:
         return sorted_lines(values, None)
     return sorted_lines(values, np.concatenate(rows.total(lambda block: [block.weights[:, 0]])))
@@ -85,25 +78,29 @@ def _pulled_back(
 ) -> Floats:
     """Return the gradient in the parameters, from each line's derivative for a unit of mass."""
     total = np.zeros(parameters.shape)
-    for part in _parts(block):
-        values = projector.project(part.points, parameters)
+    for values, weights, points in _projected(projector, parameters, block):
         for line, own in zip(values, slopes, strict=True):
-            line[:] = np.interp(line, *own) * part.weights[:, 0]
-        total += projector.parameter_gradient(part.points, parameters, values)
+            line[:] = np.interp(line, *own) * weights
+        total += projector.parameter_gradient(points, parameters, values)
     return total
 
 
 def _moments(projector: Projector, parameters: Floats, variance: bool, block: Block) -> Floats:
     """Return Σ w ∂g/∂θ and, for variances, Σ w g ∂g/∂θ and Σ w g."""
     total = np.zeros((3, *parameters.shape))
-    for part in _parts(block):
-        weights = np.broadcast_to(part.weights.T, (len(parameters), len(part)))
-        total[0] += projector.parameter_gradient(part.points, parameters, weights)
-        if variance:
-            values = projector.project(part.points, parameters) * weights
-            total[1] += projector.parameter_gradient(part.points, parameters, values)
-            total[2] += values.sum(axis=1)[:, None]
+    mean = np.broadcast_to(block.weights.T, (len(parameters), len(block)))
+    total[0] = projector.parameter_gradient(block.points, parameters, mean)
+    for values, weights, points in _projected(projector, parameters, block) if variance else ():
+        total[1] += projector.parameter_gradient(points, parameters, values * weights)
+        total[2] += (values @ weights)[:, None]
     return total
+
+
+def _relative_change(distances: Floats, others: Floats) -> float:
+    known = ~np.isnan(others)
+    changes = (others - distances)[known]
+    # The slices' changes have any sign, so their sum may be small by chance.
+    return float((abs(changes.sum()) + np.linalg.norm(changes)) / (distances[known].sum() or 1.0))
 
 
 class ChunkedPair(SlicedPair):
@@ -114,8 +111,13 @@ class ChunkedPair(SlicedPair):
         longest = type(family) is not Linear
         held = Held.of(pair.signed, pair.working, longest=longest)
         in_x = held.weights[:, 0] > 0
-        super().__init__(divergence._metric, family, Samples(held.points[in_x], held.points[~in_x]))
-        self.identical, self._held = pair.identical, held.points.astype(np.float64)
+        samples = Samples(held.points[in_x], held.points[~in_x])
+        super().__init__(divergence._metric, family, samples)
+        # As in memory, float32 is tried first, and stands if the distance is far above rounding.
+        self._careful, self._least = self.projector, RESOLVED * np.sqrt(np.mean(held.points**2))
+        if (quick := paired(self.metric, family, samples).projector).dtype == np.float32:
+            self.projector = quick
+        self.identical, self._held = pair.identical, held.points
         self._sides = [side.rows for side in pair.sides]
         self._cells, self._change = FIRST_CELLS, 0.0
         self.sorts = False  # whether the samples have proved too close for any cells
@@ -129,7 +131,7 @@ class ChunkedPair(SlicedPair):
     def _counted(self, parameters: Floats) -> list[Histograms]:
         def edges_on(job: slice) -> list[Floats]:
             ordered = np.sort(self.projector.project(self._held, parameters[job]))
-            return [cell_edges(line, self._cells) for line in ordered]
+            return [cell_edges(line, self._cells) for line in ordered.astype(np.float64)]
 
         edges = np.concatenate(map_jobs(edges_on, blocks(len(parameters), LINES_AT_ONCE)))
         work = partial(_histograms, self.projector, parameters, edges)
@@ -140,19 +142,18 @@ class ChunkedPair(SlicedPair):
         return shared(*(own.quantiles(line) for own in both))
 
     def _measured(self, parameters: Floats) -> Floats:
-        """Return the distances on these cells, and on half as many."""
-        fine = self._counted(parameters)
-        return np.array(
-            [
-                [
-                    checked_distances(self.metric, *self._lines(both, k))[0]
-                    for k in range(len(parameters))
-                ]
-                for both in (fine, [own.coarser() for own in fine])
-            ]
-        )
+        """Return the distances on these cells, on half as many, and on some straightened lines."""
+        fine, lines = self._counted(parameters), range(len(parameters))
+        some = lines[:: -(-len(lines) // STRAIGHTENED_LINES)]
+        found = np.full((3, len(lines)), np.nan)
+        versions = fine, [own.coarser() for own in fine], [own.straightened() for own in fine]
+        for distances, both, chosen in zip(found, versions, (lines, lines, some), strict=True):
+            for line in chosen:
+                distances[line] = checked_distances(self.metric, *self._lines(both, line))[0]
+        return found
 
     def _by_sorting(self, parameters: Floats) -> Floats:
+        self.projector = self._careful
         # A pass takes as many slices as fill half of the room, or one.
         lines = max(1, rows_on_lines() // 2 // sum(map(len, self._sides)))
         found = []
@@ -169,27 +170,27 @@ class ChunkedPair(SlicedPair):
             if self._change <= LARGEST_CHANGE:
                 return found
             self.sorts = sum(map(len, self._sides)) <= rows_on_lines()
-            if not self.sorts:
-                if self._change > REPORTED_CHANGE:
-                    warnings.warn(
-                        "x and y are too close for histograms to resolve, and have too many rows "
-                        f"to sort ({rows_on_lines():,} at most): the distance may be far off",
-                        RuntimeWarning,
-                        stacklevel=2,
-                    )
+            if not self.sorts and self._change <= REFUSED_CHANGE:
                 return found
+            if not self.sorts:
+                raise InputError(
+                    "x and y are too close for histograms to resolve, as near copies are, and "
+                    f"have over {rows_on_lines():,} rows, too many to sort: pass np.asarray of "
+                    "each, or fewer rows"
+                )
         return self._by_sorting(parameters)
 
     def _by_cells(self, parameters: Floats) -> Floats:
         while True:
             passes = blocks(len(parameters), CELLS_A_PASS // self._cells)
-            fine, coarse = np.hstack([self._measured(parameters[part]) for part in passes])
-            # The slices' changes have any sign, so their sum may be small by chance.
-            changes = coarse - fine
-            self._change = float(abs(changes.sum()) + np.linalg.norm(changes)) / (fine.sum() or 1.0)
-            if self._change <= LARGEST_CHANGE or self._cells >= MOST_CELLS:
+            fine, *rougher = np.hstack([self._measured(parameters[part]) for part in passes])
+            self._change = max(_relative_change(fine, other) for other in rougher)
+            if self.projector is not self._careful and fine.max() < self._least:
+                self.projector = self._careful
+            elif self._change <= LARGEST_CHANGE or self._cells >= MOST_CELLS:
                 return np.asarray(fine)
-            self._cells *= 4
+            else:
+                self._cells *= 4
 
     def slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
         both, distances = self._counted(parameters), np.empty(len(parameters))

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from slicewise._core import storage
 from slicewise._core.errors import InputError
 from slicewise._core.types import Floats, Marks
 from slicewise.distributed.blocks import Block, Known, joined
@@ -84,6 +85,8 @@ class Sums:
     last: Callable[[Floats], Floats] | None
     known: Known
     known_sums: Floats
+    # Those of all targets, if they are small enough to have been kept while they were screened.
+    whole: Floats | None = None
 
     def __call__(self, block: Block) -> Floats:
         sums, y = np.empty((len(block), self.known_sums.shape[1])), block.points
@@ -103,19 +106,25 @@ def _exact(kernel: Kernel | NonRadialKernel, y: Floats, x: Floats, weights: Floa
     return checked_sums(x, y.astype(x.dtype, copy=False), weights, kernel, 0, Exact(), None)[0]
 
 
-def _first_left(stage: _Stage, most: int, block: Block) -> tuple[list[int], Block]:
-    left = stage.leaves(block)
-    return [len(left)], left[np.arange(min(most, len(left)))]
+def _screened(
+    stage: _Stage, most: int, keep: bool, block: Block
+) -> tuple[list[int], Block, list[Floats]]:
+    sums, unsafe = stage.screened(block.points)
+    left = np.flatnonzero(unsafe)
+    return [len(left)], block[left[:most]], [sums] * keep
 
 
-def _left_by(stage: _Stage, targets: Rows) -> tuple[Rows, Block | None]:
-    """Return the targets that a stage does not serve, and bring them along if they are few."""
+def _left_by(stage: _Stage, targets: Rows, keep: bool) -> tuple[Rows, Block | None, list[Floats]]:
+    """Return the targets that a stage does not serve, and bring them along if they are few.
+
+    With `keep`, each chunk's sums come too.
+    """
     most = sample_size(targets.dim)
-    counts, first = targets.total(
-        partial(_first_left, stage, most),
-        lambda one, later: (one[0] + later[0], (one[1] + later[1])[:most]),
+    counts, first, sums = targets.total(
+        partial(_screened, stage, most, keep),
+        lambda one, later: (one[0] + later[0], (one[1] + later[1])[:most], one[2] + later[2]),
     )
-    return targets.then(stage.leaves, counts), first if sum(counts) <= most else None
+    return targets.then(stage.leaves, counts), first if sum(counts) <= most else None, sums
 
 
 class Summation:
@@ -233,11 +242,16 @@ class Summation:
         return whole, whole.weights
 
     @planning()
-    def at(self, survey: Survey, held: Held | None = None) -> Sums:
-        """Plan for these targets. `held` are some of them, if they are at hand."""
+    def at(self, survey: Survey, held: Held | None = None, *, keep: bool = False) -> Sums:
+        """Plan for these targets. `held` are some of them, if they are at hand.
+
+        `keep` asks for `Sums.whole`, and needs targets from which no row was dropped.
+        """
         targets, dtype, small = survey.rows, self.sources.points.dtype, self.sources.rest is None
         name, few = targets.naming.name, survey.sample if survey.whole else None
         stages: list[_Stage] = []
+        kept: list[Floats] = []
+        keep = keep and 8 * len(targets) * self.sources.weights.shape[1] <= storage.STREAMED_BYTES
         while few is None:
             held = held or Held.of(Survey.of(targets) if stages else survey, dtype)
             assert held.rest is not None
@@ -245,7 +259,7 @@ class Summation:
                 break
             stages.append(_Stage.of(outcome, self.sources.weights))
             count, held = len(targets), None
-            targets, few = _left_by(stages[-1], targets)
+            targets, few, kept = _left_by(stages[-1], targets, keep and len(stages) == 1)
             if few is None and 2 * len(targets) > count:
                 break
         last: Callable[[Floats], Floats] | None = None
@@ -259,7 +273,11 @@ class Summation:
             few, sums = survey.sample[:0], self.sources.weights[:0]
         else:
             few, sums = self._in_batches(targets)
-        return Sums(stages, last, Known.of(name, few), sums)
+        whole = None
+        if kept and len(few) == len(targets):
+            whole = np.concatenate(kept)
+            whole[few.rows] = sums
+        return Sums(stages, last, Known.of(name, few), sums, whole)
 
 
 def _on_grids(plan: Plan) -> Plan:

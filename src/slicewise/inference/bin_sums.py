@@ -69,7 +69,9 @@ def _exact_sums(
 def _probes(sizes: Floats, rng: np.random.Generator) -> Floats:
     """Return weights on the bins that compare random halves of the movable ones."""
     movable = len(sizes) - 2
-    halves = random_splits(movable // 2, movable - movable // 2, PROBE_SPLITS, rng)
+    halves = random_splits(
+        movable // 2, movable - movable // 2, PROBE_SPLITS, int(rng.integers(2**63))
+    )
     x_rows, y_rows = (side @ sizes[:movable, None] for side in (halves, ~halves))
     return np.pad(halves / x_rows - ~halves / y_rows, ((0, 0), (0, 2)))
 

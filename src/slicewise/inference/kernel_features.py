@@ -68,12 +68,13 @@ class Scaling:
         if (flat := deviation == 0).any():
             deviation[flat] = spread(ordered[flat], middle[flat])
         factor = 1 / np.where(deviation > 0, deviation * np.sqrt(widths), np.inf)
-        return cls(middle[:, 0], REACH * deviation, factor)
+        return cls(middle[:, 0].copy(), REACH * deviation, factor)
 
     def __call__(self, points: Floats) -> Floats:
         scaled = np.empty(points.shape, np.float32)
-        terms = map(read_only, (np.ascontiguousarray(points), self.centre, self.reach, self.factor))
-        scale_rows(*terms, scaled)
+        scale_rows(
+            read_only(np.ascontiguousarray(points)), self.centre, self.reach, self.factor, scaled
+        )
         return scaled
 
 
@@ -98,7 +99,8 @@ def _squared_distances(rows: Floats, others: Floats) -> Floats:
 
     def work(part: slice) -> Floats:
         squares = _lifted(rows[part], np.float64) @ terms.T
-        return np.multiply(squares, squares > least, out=np.empty(squares.shape, np.float32))
+        squares *= squares > least
+        return squares.astype(np.float32)
 
     return np.concatenate(map_jobs(work, blocks(len(rows), ROWS_AT_ONCE // 4)))
 

@@ -70,13 +70,15 @@ class Scores:
         self._of_cells = CellFeatures.of(plan.cells, movable)
         self.means, self.features = self._features(x, y, movable / self.rows.sum())
         # The test that each feature belongs to.
+        sizes = np.array([len(level.whitening) for level in plan.levels], np.intp)
         owners = plan.columns.owners[self._of_cells.coordinates]
         self._tests = np.append(
-            np.repeat(np.arange(len(plan.levels)), [len(v.whitening) for v in plan.levels] or 0),
+            np.repeat(np.arange(len(sizes)), sizes),
             self.joint + len(Aspect) * owners + self._of_cells.aspects,
         )
         spreads = np.vecdot(self.features / self.rows.astype(np.float32), self.features)
-        variation = self._with_totals(np.bincount(self._tests, spreads, self._count)[:, None])[:, 0]
+        by_test = np.bincount(self._tests, spreads, self._count).astype(np.float64)
+        variation = self._with_totals(by_test[:, None])[:, 0]
         self._used = np.flatnonzero(variation)
         self._variation = (variation + scoring.LEAST_SQUARE).astype(np.float32)
 

@@ -33,9 +33,9 @@ def observed_split(x_bins: int, y_bins: int) -> Masks:
     return np.arange(x_bins + y_bins)[None] < x_bins
 
 
-def random_splits(x_bins: int, y_bins: int, count: int, rng: np.random.Generator) -> Masks:
+def random_splits(x_bins: int, y_bins: int, count: int, *seeds: int) -> Masks:
     masks = np.empty((count, x_bins + y_bins), np.bool_)
-    words = rng.integers(2**64, size=(masks.size + 1) // 2, dtype=np.uint64).view(np.uint32)
+    words = np.random.PCG64(seeds).random_raw((masks.size + 1) // 2).view(np.uint32)
     choose_at_random(words[: masks.size].reshape(masks.shape), x_bins, masks)
     return masks
 
@@ -78,8 +78,8 @@ class Splits:
             masks = np.zeros((batch.stop - batch.start, self.x_bins + self.y_bins), np.bool_)
             np.put_along_axis(masks, self.every[batch], True, axis=1)
             return masks if self.x_bins <= self.y_bins else ~masks
-        rng = np.random.default_rng([self.seed, batch.start])
-        return random_splits(self.x_bins, self.y_bins, batch.stop - batch.start, rng)
+        count = batch.stop - batch.start
+        return random_splits(self.x_bins, self.y_bins, count, self.seed, batch.start)
 
     def pvalue(self, as_large: int) -> float:
         """Return the share of splits that reach the observed value. That split itself is one."""

@@ -4,6 +4,7 @@ A `Plan` is made from a pooled subsample. It reduces any rows to a small `Summar
 one sample add up, and the test needs nothing else. So the rows may lie in blocks anywhere.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -85,7 +86,7 @@ class Plan:
             if sums is not None:
                 np.add(total.sums, sums, out=total.sums)
 
-        jobs = [
+        jobs: list[Callable[[], Floats | None]] = [
             *(partial(count, part) for part in blocks(points.shape[1], COLUMNS_PER_JOB)),
             *(partial(kernel_sums, part) for part in blocks(len(points), ROWS_PER_JOB)),
         ]

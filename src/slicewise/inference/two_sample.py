@@ -15,7 +15,7 @@ from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.inference.bins import BinnedSample, Blocks, as_samples, as_units, into_bins
 from slicewise.inference.columns import Columns
 from slicewise.inference.findings import ColumnChange, find
-from slicewise.inference.progress import SILENT, Progress
+from slicewise.inference.progress import Progress
 from slicewise.inference.scores import Scores
 from slicewise.inference.splits import MOST_RESAMPLES, Splits, Statistic
 from slicewise.inference.witness import Witness, held_out_share
@@ -58,19 +58,6 @@ class TwoSampleResult:
     null_distribution: Floats = field(repr=False)
     columns: tuple[ColumnChange, ...] = field(repr=False)
     witness: Witness = field(repr=False)
-
-
-def combined_test(
-    x: BinnedSample,
-    y: BinnedSample,
-    columns: Columns,
-    splits: Splits,
-    rng: np.random.Generator,
-    progress: Progress = SILENT,
-) -> TwoSampleResult:
-    """Run the default test on checked and binned samples."""
-    scores = Scores.of(x, y, columns, rng, progress.stage(0, SUMMARY_SHARE))
-    return _concluded(scores, x, y, splits, progress)
 
 
 def _concluded(
@@ -171,7 +158,8 @@ def two_sample_test(
     tiny = divergence is None and first.size + second.size <= SMALLEST_SHARED
     with threads.serial_blas(), threads.one_thread() if tiny else nullcontext():
         share = 1.0 if divergence is None else 0.2
-        result = combined_test(*binned, named, splits, generator, report.stage(0, share))
+        scores = Scores.of(*binned, named, generator, report.stage(0, share * SUMMARY_SHARE))
+        result = _concluded(scores, *binned, splits, report.stage(0, share))
         if divergence is not None:
             statistic = statistic_of(chosen, *binned, generator, report.stage(share, 0.6))
             result = _retested(result, statistic, splits, report.stage(0.6, 1))

@@ -1,15 +1,17 @@
 """Sorts values into cells, and adds rows up by bin, on one thread."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slicewise._backends.cpu.compiler import compiled, read_only
+from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
 from slicewise._backends.cpu.vectors import broadcast, filled, if_less, lanes, load, store
 from slicewise._core.types import Floats, Indices
 
 ROWS_IN_CACHE = 64
+KEYS_PER_EDGE = 8
 
 
 @compiled
@@ -75,3 +77,57 @@ def _add_rows(values: Any, bins: Any, sums: Any) -> None:
 def add_rows(values: Floats, bins: Indices, sums: Floats) -> None:
     """Add values[n] to the float64 row sums[bins[n]]."""
     _add_rows(np.ascontiguousarray(values), read_only(np.ascontiguousarray(bins)), sums)
+
+
+@subroutine
+def _key(value: float, centre: float, width: float, keys: int) -> Any:
+    """Squeeze the line, so that neither tails nor outliers crowd the bulk."""
+    offset = value - centre
+    return np.uintp(0.5 * (keys - 1) * (1 + offset / (abs(offset) + width)))
+
+
+@compiled
+def _index_edges(edges: Any, centres: Any, widths: Any, firsts: Any) -> None:
+    keys = firsts.shape[1] - 1
+    for line in range(len(edges)):
+        for edge in edges[line]:
+            firsts[line, _key(edge, centres[line], widths[line], keys) + np.uintp(1)] += 1
+
+
+def edge_index(edges: Floats) -> tuple[Floats, Floats, Floats, NDArray[np.uint16]]:
+    """Return (lines, under 2¹⁶) sorted edges with a table that starts each search near its end."""
+    count = edges.shape[1]
+    low, centres, high = (edges[:, count * quarter // 4].copy() for quarter in (1, 2, 3))
+    widths = np.where(high > low, high - low, 1.0)
+    firsts = np.zeros((len(edges), KEYS_PER_EDGE * count + 1), np.uint16)
+    _index_edges(edges, centres, widths, firsts)
+    return edges, centres, widths, firsts.cumsum(axis=1, dtype=np.uint16)
+
+
+@compiled
+def _add_to_histograms(
+    values: Any, weights: Any, edges: Any, centres: Any, widths: Any, firsts: Any, cells: Any
+) -> None:
+    one, keys = np.uintp(1), firsts.shape[1] - 1
+    for line in range(len(values)):
+        own, starts, found = edges[line], firsts[line], cells[line]
+        centre, width = centres[line], widths[line]
+        for row in range(len(weights)):
+            value = np.float64(values[line, row])
+            key = _key(value, centre, width, keys)
+            low, high = np.uintp(starts[key]), np.uintp(starts[key + one])
+            while low < high:
+                middle = (low + high) >> one
+                low, high = (middle + one, high) if own[middle] <= value else (low, middle)
+            cell = found[low]
+            cell[0] += weights[row]
+            cell[1] += weights[row] * value
+            cell[2] = value if value < cell[2] else cell[2]
+            cell[3] = value if value > cell[3] else cell[3]
+
+
+def add_to_histograms(
+    values: Floats, weights: Floats, index: Sequence[NDArray[Any]], cells: Floats
+) -> None:
+    """Add finite (lines, rows) values to each cell's mass, moment, least and largest value."""
+    _add_to_histograms(*map(read_only, (values, np.ascontiguousarray(weights), *index)), cells)
