@@ -30,9 +30,12 @@ def ridged(matrix: Floats, rounding: float) -> Floats:
 
 
 def ridge_inverse(matrix: Floats, rounding: float) -> Inverse:
-    from scipy.linalg import lu_factor, lu_solve
+    from scipy.linalg import cho_solve, lapack, lu_factor, lu_solve
 
     with serial_blas():  # SciPy may only now have loaded its own.
+        factor, failed = lapack.dpotrf(ridged(matrix, rounding), True, False, overwrite_a=True)
+        if not failed:
+            return partial(cho_solve, (factor, True), check_finite=False)
         factors = lu_factor(ridged(matrix, rounding), overwrite_a=True, check_finite=False)
     return partial(lu_solve, factors, check_finite=False)
 
