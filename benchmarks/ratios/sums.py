@@ -91,10 +91,11 @@ def _nystroem(count: int, case: Case) -> Callable:
 def _energy_nystroem(count: int, case: Case) -> Callable:
     """scikit-learn's takes only positive definite kernels."""
     x = torch.from_numpy(case.points)
+    rows = torch.from_numpy(np.random.default_rng(0).permutation(case.count)[:count])
 
     def sums():
-        distances = torch.cdist(x, x[:count])
-        among = distances[:count].double() - 1e-4 * case.scale * torch.eye(distances.shape[1])
+        distances = torch.cdist(x, x[rows])
+        among = distances[rows].double() - 1e-4 * case.scale * torch.eye(distances.shape[1])
         return -distances @ torch.linalg.solve(among, distances.sum(0).double()).to(x.dtype)
 
     return sums
@@ -102,7 +103,10 @@ def _energy_nystroem(count: int, case: Case) -> Callable:
 
 def _operator(case: Case) -> Callable:
     operator = sw.KernelOperator(case.points, kernel=gaussian(case), rng=0)
-    return partial(operator.dot, _signed(case))
+    product = partial(operator.dot, _signed(case))
+    if operator.report.method == "exact":
+        product()  # It stores the matrix, as the peer has.
+    return product
 
 
 def _stored_matrix(case: Case) -> Callable:
@@ -177,7 +181,7 @@ ROWS = [
         OPERATOR_PEERS,
         partial(_judge, gaussian, _signed),
         TOL,
-        # Random signed weights are summed exactly at d=768, which takes quadratic time.
-        {768: 20_000},
+        # Random signed weights are summed exactly at d=768, so neither side can do a million.
+        {768: 10_000},
     ),
 ]

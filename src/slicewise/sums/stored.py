@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from slicewise._backends.cpu.compiler import scratch_arrays
 from slicewise._backends.cpu.pairs import pair_matrix
 from slicewise._core.devices import on_device
-from slicewise._core.threads import blocks, map_jobs, run_jobs, serial_blas
+from slicewise._core.threads import blocks, run_jobs, serial_blas
 from slicewise._core.types import Floats
 from slicewise.sums import costs
 from slicewise.sums.plan import Plan
@@ -46,11 +47,19 @@ class StoredMatrix:
     def _blocks(self) -> list[Block]:
         x, y, formula = self.problem.x, self.problem.y, self.problem.formula()
 
-        def fill(place: tuple[slice, slice]) -> Block:
-            return *place, pair_matrix(formula, x[place[1]], y[place[0]])
-
         places = [(rows, part) for rows in blocks(len(y), SIDE) for part in blocks(len(x), SIDE)]
-        return map_jobs(fill, [(r, p) for r, p in places if y is not x or r.start <= p.start])
+        places = [(rows, part) for rows, part in places if y is not x or rows.start <= part.start]
+        shapes = [(rows.stop - rows.start, part.stop - part.start) for rows, part in places]
+        # One allocation gets large pages, which are quicker to fill and to read.
+        arrays = scratch_arrays(x.dtype, *shapes)
+        found = [(*place, entries) for place, entries in zip(places, arrays, strict=True)]
+
+        def fill(block: Block) -> None:
+            rows, part, entries = block
+            entries[:] = pair_matrix(formula, x[part], y[rows])
+
+        run_jobs(fill, found)
+        return found
 
     def product(self, weights: Floats, transposed: bool) -> Floats:
         """Return float64 sums for columns of weights."""
