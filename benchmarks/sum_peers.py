@@ -43,7 +43,7 @@ def blocked_torch(x: np.ndarray, y: np.ndarray, kernel: sw.Kernel) -> Callable[[
     """Return the exact torch sum with the blocks that are fastest on a part of the problem."""
 
     def trial(blocks: tuple[int, int]) -> float:
-        return timed(partial(torch_sum, x[:8192], y[:2048], kernel, blocks), seconds=0.1)[0]
+        return timed(partial(torch_sum, x[:8192], y[:2048], kernel, blocks), seconds=0.05)[0]
 
     return partial(torch_sum, x, y, kernel, min(TORCH_BLOCKS, key=trial))
 

@@ -15,6 +15,8 @@ from benchmarks.timing import Table, alternated, duration, relative_error, run_p
 
 FIGURE = datasets.ROOT / "output" / "error_against_time.png"
 SEEDS = 7
+# Errors are measured on this many targets, and the exact sum is timed on them and scaled.
+JUDGED = 6000
 
 
 def with_median_scale(kernel: sw.Kernel, x: np.ndarray) -> sw.Kernel:
@@ -24,7 +26,7 @@ def with_median_scale(kernel: sw.Kernel, x: np.ndarray) -> sw.Kernel:
 def over_seeds(call, truth: np.ndarray, seeds: int = SEEDS) -> tuple[float, float]:
     """Return the mean time and the mean error of `call(seed)`."""
     time, runs = seeded(call, seeds)
-    return time, float(np.mean([relative_error(sums, truth) for sums in runs]))
+    return time, float(np.mean([relative_error(sums[:JUDGED], truth) for sums in runs]))
 
 
 def auto_sum(x: np.ndarray, kernel: sw.Kernel, tol: float, seed: int) -> np.ndarray:
@@ -36,15 +38,17 @@ def exact() -> None:
     letters, images = datasets.letters(), datasets.fashion()
     for name, x, y in [
         ("Letters, 10,000² × 16", letters[:10_000], letters[10_000:]),
-        ("normal, 20,000² × 16", datasets.normal(20_000, 16), datasets.normal(20_000, 16, 1)),
-        ("heavy-tailed, 20,000² × 16", *(datasets.heavy_tailed(20_000, 16, s) for s in (0, 1))),
-        ("Fashion-MNIST, 8,192² × 784", images[:8192], images[-8192:]),
+        ("Fashion-MNIST, 8,192 × 4,096 × 784", images[:8192], images[-4096:]),
     ]:
         for dtype in ("float32", "float64"):
             sources, targets = x.astype(dtype), y.astype(dtype)
             kernel = with_median_scale(sw.Gaussian(), sources)
-            ours, _ = timed(partial(sw.kernel_sum, sources, targets, kernel=kernel, tol=0))
-            theirs, _ = timed(sum_peers.blocked_torch(sources, targets, kernel))
+            ours, _ = timed(
+                partial(sw.kernel_sum, sources, targets, kernel=kernel, tol=0), seconds=0.5
+            )
+            theirs, _ = timed(
+                sum_peers.blocked_torch(sources, targets, kernel), seconds=0.5, warm=False
+            )
             table.row(name, dtype, duration(ours), duration(theirs), f"{theirs / ours:.2f}×")
 
 
@@ -57,12 +61,20 @@ def slicing() -> None:
         ("Fashion-MNIST, d=30", datasets.fashion(30)),
     ]:
         for kernel in (with_median_scale(sw.Gaussian(), x), sw.Energy()):
-            truth = sw.kernel_sum(x, kernel=kernel, tol=0)
-            ours, sums = timed(partial(sw.kernel_sum, x, kernel=kernel, method=method))
-            cells = [duration(ours), f"{relative_error(sums, truth):.1e}", "not installed", "", ""]
+            truth = sw.kernel_sum(x, x[:JUDGED], kernel=kernel, tol=0)
+            ours, sums = timed(partial(sw.kernel_sum, x, kernel=kernel, method=method), seconds=0.4)
+            cells = [
+                duration(ours),
+                f"{relative_error(sums[:JUDGED], truth):.1e}",
+                "not installed",
+                "",
+                "",
+            ]
             if sum_peers.HAS_NFFT:
-                theirs, sums = timed(partial(sum_peers.nfft_slicing(x, kernel), 640), warm=False)
-                error = relative_error(sums, truth)
+                theirs, sums = timed(
+                    partial(sum_peers.nfft_slicing(x, kernel), 640), seconds=0.5, warm=False
+                )
+                error = relative_error(sums[:JUDGED], truth)
                 cells[2:] = duration(theirs), f"{error:.1e}", f"{theirs / ours:.0f}×"
             table.row(name, type(kernel).__name__, *cells)
 
@@ -85,18 +97,20 @@ def auto() -> None:
     kernels = (sw.Gaussian(), sw.Laplace(), sw.Matern(), sw.Energy())
     for panel, default in zip(panels, kernels, strict=True):
         kernel, name = with_median_scale(default, x), type(default).__name__
-        exact_time, truth = timed(sum_peers.blocked_torch(x, x, kernel), warm=False)
+        exact_time, truth = timed(
+            sum_peers.blocked_torch(x, x[:JUDGED], kernel), seconds=0.3, warm=False
+        )
+        exact_time *= len(x) / JUDGED
         ours = [over_seeds(partial(auto_sum, x, default, tol), truth) for tol in (1e-2, 1e-3, 1e-4)]
         curves = {}
         if sum_peers.HAS_NFFT:
             run = sum_peers.nfft_slicing(x, kernel)
-            runs = [
-                timed(partial(run, count), seconds=1e-9, warm=False)
-                for count in (128, 512, 2048, 4096)
+            runs = [timed(partial(run, count), seconds=1e-9, warm=False) for count in (64, 256)]
+            curves["simple_torch_NFFT"] = [
+                (t, relative_error(sums[:JUDGED], truth)) for t, sums in runs
             ]
-            curves["simple_torch_NFFT"] = [(t, relative_error(sums, truth)) for t, sums in runs]
         if default == sw.Gaussian():
-            calls = [partial(sum_peers.nystroem, x, kernel, count) for count in (64, 128, 256, 512)]
+            calls = [partial(sum_peers.nystroem, x, kernel, count) for count in (64, 128, 256)]
             curves["scikit-learn Nystroem"] = [over_seeds(call, truth) for call in calls]
         time, error = ours[1]
         peers = {peer: time_at_error(curve, error) for peer, curve in curves.items()}
@@ -127,7 +141,7 @@ def overhead() -> None:
         ]
         for signed in (False, True)
     ]
-    for count in (100, 1000, 3000, 6000, 10_000, 20_000):
+    for count in (3000, 6000, 10_000):
         results = []
         for dim, family, divisor, signed in cases:
             x = datasets.normal(count, dim)
@@ -144,10 +158,6 @@ def overhead() -> None:
             results.append((ours / plain, label, plain))
         ratio, label, _ = max(results)
         table.row(f"{count:,}", f"{ratio:.2f}", label, duration(min(r[2] for r in results)))
-    table = Table("A call on 100 points, d=16, defaults", ["type", "time"])
-    for dtype in ("float32", "float64"):
-        x = datasets.normal(100, 16).astype(dtype)
-        table.row(dtype, duration(timed(partial(sw.kernel_sum, x))[0]))
 
 
 def growth() -> None:
@@ -157,7 +167,7 @@ def growth() -> None:
         x = draw(1_000_000, 16)
         for kernel in (sw.Gaussian(), sw.Energy()):
             calls = [partial(sw.kernel_sum, x[:n], kernel=kernel) for n in (100_000, 1_000_000)]
-            small, large = (timed(call, seconds=1.5)[0] for call in calls)
+            small, large = (timed(call, seconds=0.4, warm=False)[0] for call in calls)
             tracemalloc.start()
             sums = calls[1]()
             extra = tracemalloc.get_traced_memory()[1] - sums.nbytes
@@ -188,7 +198,7 @@ print(loaded - start, time.perf_counter() - called)
 def start_up() -> None:
     columns = ["points", "import, with all of kernel_sum", "first call, no cache", "with the cache"]
     table = Table("A new process", columns)
-    for count, dim in [(100, 16), (50_000, 16), (50_000, 2)]:
+    for count, dim in [(100, 16), (50_000, 16)]:
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, "-c", START.format(count=count, dim=dim)]
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}

@@ -1,6 +1,6 @@
 """The rows of kernel sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import jax
@@ -121,9 +121,9 @@ def _stored_features(count: int, case: Case) -> Callable:
     return lambda: features @ (weights @ features)
 
 
-def _by_count(name: str, prepare: Callable, most_points: int, **options) -> Peer:
-    first, *finer = (partial(prepare, 2**k) for k in range(4, 11))
-    return Peer(name, first, 1, most_points, tuple(finer), **options)
+def _by_count(name: str, prepare: Callable, counts: Sequence[int], dims: tuple[int, ...]) -> Peer:
+    first, *finer = (partial(prepare, count) for count in counts)
+    return Peer(name, first, 1, 100_000, tuple(finer), dims)
 
 
 def _jax(case: Case) -> Callable:
@@ -144,27 +144,31 @@ def _dask(case: Case) -> Callable:
 
 TORCH = Peer("torch", _torch, 2)
 SCIPY = Peer("SciPy", _scipy, 2, most_points=100)
-NYSTROEM = _by_count("Nystroem", _nystroem, 100_000)
+# At d=2 no count up to 1,024 is accurate enough, and the heavy tails are too long for one grid.
+NYSTROEM = [
+    _by_count("Nystroem", _nystroem, (16, 32, 64, 128), (32,)),
+    _by_count("Nystroem", _nystroem, (128, 256, 512, 1024), (768,)),
+]
 JAX = Peer("JAX", on_jax(_jax, one_sample), 2, most_points=4000)
 DASK = Peer("Dask", on_dask(_dask, one_sample), 2, most_points=4000)
 
 ENERGY_PEERS = [
     Peer("torch", _torch_energy, 2),
     Peer("SciPy", _scipy_energy, 2, most_points=100),
-    _by_count("Nyström in torch", _energy_nystroem, 100_000),
+    # At d=2 and d=768 no count up to 1,024 is accurate enough.
+    _by_count("Nyström in torch", _energy_nystroem, (128, 256, 512, 1024), (32,)),
 ]
 OPERATOR_PEERS = [
     Peer("stored matrix", _stored_matrix, 2),
-    # At d=768 a thousand features err ten times too much.
-    _by_count("stored Nystroem", _stored_features, 100_000, dims=(2, 32)),
+    _by_count("stored Nystroem", _stored_features, (256, 1024), (32,)),
 ]
 
 _row = partial(Row, "kernel_sum", judge=partial(_judge, gaussian, _ones), tol=TOL)
 ROWS = [
-    _row("NumPy", on_numpy(_ours, one_sample), [TORCH, SCIPY, NYSTROEM]),
-    _row("torch", on_torch(_ours, one_sample), [TORCH, NYSTROEM], most_points=FEWER),
-    _row("JAX", on_jax(_ours, one_sample), [JAX, NYSTROEM], most_points=FEWER),
-    _row("Dask", on_dask(_ours, one_sample), [DASK, NYSTROEM], most_points=FEWER),
+    _row("NumPy", on_numpy(_ours, one_sample), [TORCH, SCIPY, *NYSTROEM]),
+    _row("torch", on_torch(_ours, one_sample), [TORCH, *NYSTROEM], most_points=FEWER),
+    _row("JAX", on_jax(_ours, one_sample), [JAX, *NYSTROEM], most_points=FEWER),
+    _row("Dask", on_dask(_ours, one_sample), [DASK, *NYSTROEM], most_points=FEWER),
     Row(
         "kernel_sum, energy",
         "NumPy",
@@ -181,7 +185,7 @@ ROWS = [
         OPERATOR_PEERS,
         partial(_judge, gaussian, _signed),
         TOL,
-        # Random signed weights are summed exactly at d=768, so neither side can do a million.
-        {768: 10_000},
+        # A million take too long to plan. At d=768 the product is exact, and so quadratic.
+        {2: 100_000, 32: 100_000, 768: 10_000},
     ),
 ]

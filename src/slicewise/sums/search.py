@@ -94,7 +94,9 @@ class Search:
         self.columns, self.gradient = sides[0].weights.shape[1], sides[0].gradient
         self.read_columns = costs.reading_columns(self.columns, self.problem.dim, self.gradient)
         self.exact_cost = self.exact.cost(self.columns, self.gradient) if limited else math.inf
-        self.budget = costs.ATTEMPT_SHARE * self.exact_cost * _rows_per_row(self.problem)
+        # Only the total error of gradients is bounded, so attempts at them seldom fail.
+        share = costs.ATTEMPT_SHARE * (2 if self.gradient else 1)
+        self.budget = share * self.exact_cost * _rows_per_row(self.problem)
         self.goal = GOAL * self.problem.tol
         self._reserves: list[tuple[Plan, Field, list[Check]]] = []
 
@@ -149,6 +151,15 @@ class Search:
             check.sums[rows] = self.exact(check.weights, rows, self.gradient)
         return np.concatenate([probed, rows])
 
+    def _worth_a_check(self, spent: float, reading: float) -> float:
+        """Return the guide's error up to which checking is a better bet than a larger attempt."""
+        if not self.affords(spent + 1.4 * reading):
+            return 1.1 * MEAN_MARGIN / GOAL * self.goal  # Even a slim chance is worth it.
+        if not self.affords(2 * (spent + reading)):
+            return self.goal
+        probing = self.exact.rows_cost(CHECK_PROBES, self.read_columns)
+        return self.goal * min(max(math.sqrt(reading / (1.5 * probing)), CHEAP_GOAL), 1)
+
     def attempt(
         self, plan: Plan, summaries: list[Summary], spent: float, reading: float
     ) -> Outcome | float:
@@ -161,12 +172,7 @@ class Search:
         fields = [plan.approximation.field(summary) for summary in summaries]
         pairs = list(zip(self.sides, fields, strict=True))
         guide = max(self._guide_error(side, plan, field) for side, field in pairs)
-        # With no budget for a larger attempt, even a slim chance is worth the check.
-        goal = 1.1 * MEAN_MARGIN / GOAL * self.goal
-        if self.affords(spent + 1.4 * reading):
-            probing = self.exact.rows_cost(CHECK_PROBES, self.read_columns)
-            goal = self.goal * min(max(math.sqrt(reading / (1.5 * probing)), CHEAP_GOAL), 1)
-        if guide > goal:
+        if guide > self._worth_a_check(spent, reading):
             return guide
 
         self.budget -= reading + self._check_cost()
