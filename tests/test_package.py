@@ -55,7 +55,7 @@ print(*sys.modules)
 def test_no_optional_package_is_loaded():
     on_import, in_use = (set(line.split()) for line in run_python(LOADING))
     assert "slicewise" in on_import
-    assert not on_import & {*HEAVY, "duckdb", "typer", "rich"}
+    assert not on_import & {*HEAVY, "duckdb", "click", "rich"}
     assert not in_use & HEAVY
 
 
