@@ -14,7 +14,7 @@ import slicewise as sw
 from benchmarks import datasets
 from benchmarks.timing import Table, duration, run_parts, timed
 
-DIM, SHIFT = 16, 0.25
+ROWS, DIM, SHIFT = 2_000_000, 16, 0.25
 once = partial(timed, seconds=1e-9, warm=False)
 
 
@@ -48,8 +48,8 @@ def cluster() -> None:
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
         Client(local) as client,
     ):
-        sw.energy_distance(*generated(10**6, 250_000), rng=0)
-        for rows, chunk in [(10**7, 250_000), (10**7, 10**6), (10**8, 10**6)]:
+        sw.energy_distance(*generated(2_200_000, 250_000), rng=0)
+        for rows, chunk in [(10**7, 250_000), (4 * 10**7, 10**6)]:
             before = sum(client.run(traffic).values())
             seconds, value = once(partial(sw.energy_distance, *generated(rows, chunk), rng=0))
             sent = (sum(client.run(traffic).values()) - before) / (rows // chunk)
@@ -73,21 +73,22 @@ CALLS = {
 
 
 def against_memory() -> None:
-    table = Table("2 × 5,000,000 × 16, float32", ["call", "in memory", "Dask", "ratio"])
-    x, y = datasets.normal(5 * 10**6, DIM), datasets.normal(5 * 10**6, DIM, 1) + np.float32(SHIFT)
+    table = Table(f"2 × {ROWS:,} × {DIM}, float32", ["call", "in memory", "Dask", "ratio"])
+    x, y = datasets.normal(ROWS, DIM), datasets.normal(ROWS, DIM, 1) + np.float32(SHIFT)
     chunked = [da.from_array(points, (500_000, DIM), name=False) for points in (x, y)]
+    sw.sliced_wasserstein(*chunked, slices=1, rng=0)
     for name, call in CALLS.items():
-        call(*(points[:40_000] for points in chunked), rng=0)
+        call(x[:40_000], y[:40_000], rng=0)
         whole, ours = (once(partial(call, *pair, rng=0))[0] for pair in ((x, y), chunked))
         table.row(name, duration(whole), duration(ours), f"{ours / whole:.2f}×")
 
 
 def mapped() -> None:
-    table = Table("Two mapped files of 5,000,000 × 16 float32", ["call", "allocated"])
+    table = Table(f"Two mapped files of {ROWS:,} × {DIM} float32", ["call", "allocated"])
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in ("x.npy", "y.npy")]
         for seed, path in enumerate(paths):
-            np.save(path, datasets.normal(5 * 10**6, DIM, seed) + np.float32(SHIFT * seed))
+            np.save(path, datasets.normal(ROWS, DIM, seed) + np.float32(SHIFT * seed))
         x, y = (np.load(path, mmap_mode="r") for path in paths)
         for name in ("energy_distance", "kernel_sum"):
             CALLS[name](x[:40_000], y[:40_000], rng=0)

@@ -66,7 +66,7 @@ def _clustered(rng: np.random.Generator) -> Pair:
 
 
 def _contaminated(rng: np.random.Generator) -> Pair:
-    return _split(np.where(rng.random((2000, 2)) < 0.005, 1e6, rng.normal(size=(2000, 2))), 1000)
+    return _split(np.where(rng.random((600, 2)) < 0.02, 1e6, rng.normal(size=(600, 2))), 300)
 
 
 def level() -> None:
@@ -77,10 +77,10 @@ def level() -> None:
         ("normal, 500 against 50, d=5", lambda r: _split(r.normal(size=(550, 5)), 500), {}),
         ("five-level ratings, 2 × 200", lambda r: _split(ratings(r, size=400), 200), {}),
         ("2% rare events, 2 × 500", lambda r: _split(r.random(1000) < 0.02, 500), {}),
-        ("0.5% gross outliers, 2 × 1,000, d=2", _contaminated, {}),
+        ("2% gross outliers, 2 × 300, d=2", _contaminated, {}),
         (
-            "Cauchy, 1,003 against 701, d=2",
-            lambda r: _split(r.standard_cauchy((1704, 2)), 1003),
+            "Cauchy, 403 against 201, d=2",
+            lambda r: _split(r.standard_cauchy((604, 2)), 403),
             {},
         ),
         ("clusters of five rows, `blocks=5`", _clustered, {"blocks": 5}),
@@ -181,7 +181,6 @@ def growth() -> None:
         (1_000_000, 10, None),
         (10_000, 784, None),
         (100, 20_000, None),
-        (1_000_000, 10, "gaussian"),
         (1_000_000, 10, "energy"),
     ]:
         code = LARGE.format(rows=rows, dim=dim, divergence=divergence)
@@ -194,9 +193,9 @@ def growth() -> None:
 
 def groups() -> None:
     columns = ["changed", "found", "false alarms", "smallest p", "time"]
-    table = Table("500 groups of 100 × 10 against a control of 2,000, fdr 0.05", columns)
-    labels = np.repeat(np.arange(501), [2000] + 500 * [100])
-    for changed in (1, 50):
+    table = Table("200 groups of 100 × 10 against a control of 2,000, fdr 0.05", columns)
+    labels = np.repeat(np.arange(201), [2000] + 200 * [100])
+    for changed in (1, 20):
         x = datasets.normal(len(labels), 10, changed)
         x[(labels >= 1) & (labels <= changed), 0] += 0.8
         test = partial(sw.compare_to_control, x, labels, control=0, rng=0)

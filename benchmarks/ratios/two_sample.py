@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import dask
 import numpy as np
 from scipy.stats import false_discovery_control
 
@@ -57,20 +56,15 @@ def _test(case: Case) -> Callable:
     return partial(sw.two_sample_test, rng=0)
 
 
-def _gathered(case: Case) -> Callable:
-    return lambda x, y: dense_pvalue(*dask.compute(x, y))
-
-
 DENSE = Peer("dense", on_numpy(lambda case: dense_pvalue, two_samples), 2)
 DCOR = Peer("dcor", on_numpy(_dcor, two_samples), 2, most_points=100)
-GATHERED = Peer("dense", on_dask(_gathered, two_samples), 2)
 LOOP = Peer("dense", on_numpy(_dense_groups, one_sample), 2)
 
 # A permutation test's level is exact, so there is no error to judge.
 _row = partial(Row, judge=lambda case, result: math.nan, tol=0.0)
 ROWS = [
     _row("two_sample_test", "NumPy", on_numpy(_test, two_samples), [DENSE, DCOR]),
-    _row("two_sample_test", "Dask", on_dask(_test, two_samples), [GATHERED]),
+    _row("two_sample_test", "Dask", on_dask(_test, two_samples), [DENSE]),
     _row(
         "compare_to_control",
         "NumPy",

@@ -89,15 +89,16 @@ def test_exact_sums(gathered, monkeypatch):
     assert checked(X[:9000], Y[:6000], tol=0).method == "exact"
 
 
-def test_a_small_result_is_kept_from_the_pass_that_screens_it(monkeypatch):
+@pytest.mark.parametrize("tol", [0, 1e-2])
+def test_a_small_result_is_kept_while_the_plan_is_made(tol, monkeypatch):
     monkeypatch.setattr(storage, "STREAMED_BYTES", 2**17)
-    x, y = with_outlier(X), with_outlier(Y)
-    checked(x, y, kernel="energy")
-    readings = []
+    y, readings = with_outlier(Y), []
     lazy = uneven(y).map_blocks(lambda block: readings.append(1) or block, meta=y[:0])
-    kept = sw.kernel_sum(x, lazy, kernel="energy", rng=0)
+    kept, report = sw.kernel_sum_with_report(X, lazy, kernel="energy", tol=tol, rng=0)
     readings.clear()
-    assert (kept.chunks[0], len(kept.compute()), readings) == (lazy.chunks[0], len(y), [])
+    assert (report.method == "exact", kept.chunks[0]) == (tol == 0, lazy.chunks[0])
+    assert_allclose(kept.compute()[-300:], brute_force.sums(sw.Energy(), X, y[-300:]), rtol=0.05)
+    assert not readings
 
 
 @pytest.mark.parametrize("method", ["slicing", "landmarks", "features", "fourier"])

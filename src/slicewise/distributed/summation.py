@@ -85,7 +85,7 @@ class Sums:
     last: Callable[[Floats], Floats] | None
     known: Known
     known_sums: Floats
-    # Those of all targets, if they are small enough to have been kept while they were screened.
+    # Those of all targets, if they are few enough to have been kept while the plan was made.
     whole: Floats | None = None
 
     def __call__(self, block: Block) -> Floats:
@@ -250,8 +250,9 @@ class Summation:
         targets, dtype, small = survey.rows, self.sources.points.dtype, self.sources.rest is None
         name, few = targets.naming.name, survey.sample if survey.whole else None
         stages: list[_Stage] = []
-        kept: list[Floats] = []
-        keep = keep and 8 * len(targets) * self.sources.weights.shape[1] <= storage.STREAMED_BYTES
+        shape = len(targets), self.sources.weights.shape[1]
+        keep = keep and 8 * math.prod(shape) <= storage.STREAMED_BYTES
+        kept: list[Floats] = [np.empty(shape)] if keep else []
         while few is None:
             held = held or Held.of(Survey.of(targets) if stages else survey, dtype)
             assert held.rest is not None
@@ -264,7 +265,7 @@ class Summation:
                 break
         last: Callable[[Floats], Floats] | None = None
         if few is not None:
-            none = np.empty((0, self.sources.weights.shape[1]))
+            none = np.empty((0, shape[1]))
             sums = self._in_memory(few.points, plan=True) if len(few) else none
             # What the last stage leaves is known, so it need not be screened again.
             last = stages.pop().sums if stages else None

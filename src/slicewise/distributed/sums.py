@@ -91,10 +91,8 @@ def _in_passes(
     sums = summation.at(targets, held if same else None, keep=True)
 
     shape = () if weights is None else weights.row_shape
-    result, on_dask = (
-        partial(_result, units, shape, ResultType(dtype)),
-        sources.rows.on_dask or y.on_dask,
-    )
+    result = partial(_result, units, shape, ResultType(dtype))
+    on_dask = sources.rows.on_dask or y.on_dask
     if sums.whole is not None:
         found = result(sums.whole)
         return as_dask_array(found, y.counts) if on_dask else found, summation.report

@@ -83,7 +83,7 @@ def add_rows(values: Floats, bins: Indices, sums: Floats) -> None:
 def _key(value: float, centre: float, width: float, keys: int) -> Any:
     """Squeeze the line, so that neither tails nor outliers crowd the bulk."""
     offset = value - centre
-    return np.uintp(0.5 * (keys - 1) * (1 + offset / (abs(offset) + width)))
+    return np.uint32(np.int32(0.5 * (keys - 1) * (1 + offset / (abs(offset) + width))))
 
 
 @compiled
@@ -101,24 +101,29 @@ def edge_index(edges: Floats) -> tuple[Floats, Floats, Floats, NDArray[np.uint16
     widths = np.where(high > low, high - low, 1.0)
     firsts = np.zeros((len(edges), KEYS_PER_EDGE * count + 1), np.uint16)
     _index_edges(edges, centres, widths, firsts)
-    return edges, centres, widths, firsts.cumsum(axis=1, dtype=np.uint16)
+    closed = np.pad(edges, ((0, 0), (0, 1)), constant_values=np.inf)
+    return closed, centres, widths, firsts.cumsum(axis=1, dtype=np.uint16)
 
 
 @compiled
-def _add_to_histograms(
-    values: Any, weights: Any, edges: Any, centres: Any, widths: Any, firsts: Any, cells: Any
-) -> None:
-    one, keys = np.uintp(1), firsts.shape[1] - 1
+def _add_to_histograms(values: Any, weights: Any, index: Any, keys: Any, cells: Any) -> None:
+    edges, centres, widths, firsts = index
+    one, count = np.uintp(1), firsts.shape[1] - 1
     for line in range(len(values)):
         own, starts, found = edges[line], firsts[line], cells[line]
         centre, width = centres[line], widths[line]
-        for row in range(len(weights)):
-            value = np.float64(values[line, row])
-            key = _key(value, centre, width, keys)
-            low, high = np.uintp(starts[key]), np.uintp(starts[key + one])
-            while low < high:
-                middle = (low + high) >> one
-                low, high = (middle + one, high) if own[middle] <= value else (low, middle)
+        for row in range(len(keys)):
+            keys[row] = _key(values[line, row], centre, width, count)
+        for row in range(len(keys)):
+            value, key = np.float64(values[line, row]), keys[row]
+            # Few keys hold two edges, so this first step, which has no branch, is mostly the last.
+            low = np.uintp(starts[key])
+            low += np.uintp(own[low] <= value)
+            if own[low] <= value:
+                high = np.uintp(starts[key + one])
+                while low < high:
+                    middle = (low + high) >> one
+                    low, high = (middle + one, high) if own[middle] <= value else (low, middle)
             cell = found[low]
             cell[0] += weights[row]
             cell[1] += weights[row] * value
@@ -130,4 +135,5 @@ def add_to_histograms(
     values: Floats, weights: Floats, index: Sequence[NDArray[Any]], cells: Floats
 ) -> None:
     """Add finite (lines, rows) values to each cell's mass, moment, least and largest value."""
-    _add_to_histograms(*map(read_only, (values, np.ascontiguousarray(weights), *index)), cells)
+    weights, keys = read_only(np.ascontiguousarray(weights)), np.empty(len(weights), np.uint32)
+    _add_to_histograms(values, weights, tuple(index), keys, cells)
