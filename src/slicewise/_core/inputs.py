@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from slicewise._core.devices import as_type, backend, beside, to_host
 from slicewise._core.errors import InputError
+from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats, UserArray
 
 Shape: TypeAlias = tuple[int, ...]
@@ -19,17 +20,19 @@ Shape: TypeAlias = tuple[int, ...]
 # worked on in float64, and data outside that range is refused.
 FLOAT32_RANGE = 1e8
 FLOAT64_RANGE = 1e140
+# So many numbers stay in cache between the search for the largest and that for the least.
+SCAN_BLOCK = 2**20
 WORKING_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 # The types that are worked on in float32, with their largest numbers.
 HALF_TYPES = {"float16": 65504.0, "bfloat16": 3.38e38}
 # The libraries that record gradients, with their array classes.
 FRAMEWORKS = {"torch": "Tensor", "jax": "Array"}
-_NATIVE = (type(None), np.ndarray, np.generic, list)
+_NATIVE = (type(None), np.ndarray, np.generic, list, float)
 
 
 def framework_name(value: object) -> str | None:
     """Return "torch" or "jax" for one of their arrays. This imports neither."""
-    if value is None or type(value) is np.ndarray:
+    if type(value) in _NATIVE:
         return None
     for name, array_class in FRAMEWORKS.items():
         if isinstance(value, getattr(sys.modules.get(name), array_class, ())):
@@ -128,18 +131,25 @@ def _left_on_device(name: str, tensor: UserArray) -> Floats:
     return cast(Floats, DeviceArray((tensor.float() if single else tensor.double()).contiguous()))
 
 
+def is_traced(value: UserArray) -> bool:
+    return framework_name(value) == "jax" and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
+def check_untraced(name: str, value: UserArray) -> None:
+    if is_traced(value):
+        raise InputError(
+            f"{name} is traced by JAX, and this call needs its numbers: make it outside jit, vmap "
+            "and grad, which take only a divergence's value, kernel_sum and an operator's products"
+        )
+
+
 def host_readable(name: str, value: UserArray) -> UserArray:
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         raise InputError(f"{name} has masked entries: drop or fill them")
     if hasattr(value, "toarray"):
         raise InputError(f"{name} is a sparse matrix: pass {name}.toarray()")
-    framework = framework_name(value)
-    if framework == "jax" and isinstance(value, sys.modules["jax"].core.Tracer):
-        raise InputError(
-            f"{name} is traced by JAX, and this call needs its numbers: "
-            "make it outside jit, vmap and grad"
-        )
-    if framework != "torch":
+    check_untraced(name, value)
+    if framework_name(value) != "torch":
         return value
     _check_untracked(name, value)
     # NumPy has no bfloat16.
@@ -176,11 +186,20 @@ def as_numbers(name: str, value: UserArray) -> Floats:
         ) from None
 
 
+def _largest(array: Floats) -> float:
+    return max(float(array.max()), -float(array.min()))
+
+
 def checked_magnitude(
     name: str, array: Floats, columns: Sequence[Any] | None = None, first_row: int = 0
 ) -> float:
     """Return the largest absolute value, after checking that all are finite."""
-    largest = max(float(array.max()), -float(array.min()))
+    if array.size <= SCAN_BLOCK or on_device(array):
+        largest = _largest(array)
+    else:
+        flat = array.ravel(order="K")
+        parts = map_jobs(lambda part: _largest(flat[part]), blocks(len(flat), SCAN_BLOCK))
+        largest = float(np.max(parts))
     if not largest < np.inf:
         array = to_host(array)
         place = np.argwhere(~np.isfinite(array))[0]
@@ -274,7 +293,7 @@ def as_points(
     `companions` are the call's other arrays, which must live on the same device. Messages call
     the second sample `y_name`. With `may_stay`, points on a GPU are left there.
     """
-    home = result_type(np.dtype(np.float64), x=x, **{y_name: y}, **companions)
+    home = result_type(WORKING_TYPES[1], x=x, **{y_name: y}, **companions)
     first, magnitude = checked_points("x", x, may_stay)
     second = first
     if y is not None and y is not x:

@@ -135,8 +135,6 @@ class Divergence(ABC):
         For a batch these are the gradients of the sum of its values.
         """
         arrays = self._arguments(x, y, x_weights, y_weights)
-        if is_plain_seed(rng) and (short := self._shortcut(arrays, ("x", "y"))):
-            return Gradients(short[0][()], *short[1:])
         on_host, rng = self._on_host(arrays, rng)
         batch = on_host._batch(arrays)
         names = [name for name in arrays if name != "scale"]

@@ -13,7 +13,7 @@ from slicewise._core.inputs import as_narrow_as
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.samples import Samples, masses
-from slicewise.divergences.small_mmd import small_mmd
+from slicewise.divergences.small_mmd import is_small_pair, small_mmd
 from slicewise.divergences.unbiasing import own_share, own_values, unbiasing_term
 from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
 from slicewise.sums.defaults import Pool
@@ -29,7 +29,6 @@ from slicewise.sums.methods import Auto, Exact, Method, as_method
 from slicewise.sums.problem import Problem
 from slicewise.sums.scale_gradient import scale_array
 from slicewise.sums.sliced_form import Form
-from slicewise.sums.small import is_small
 
 # The error of a random kernel is the spread of this many draws.
 KERNEL_DRAWS = 12
@@ -91,16 +90,26 @@ class SquaredMMD(Divergence):
         return scale_array(self.kernel)
 
     def _is_small(self, shapes: Shapes) -> bool:
-        return len(shapes) == 2 and is_small(self.kernel, self.method, shapes["x"], shapes["y"])
+        return len(shapes) == 2 and is_small_pair(
+            self.kernel, self.method, shapes["x"], shapes["y"]
+        )
 
     def _shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
         return small_mmd(self.kernel, self.method, self.tol, self.unbiased, arrays, wanted)
 
+    def _checked_shortcut(self, samples: Samples, wanted: Names = ()) -> list[Floats] | None:
+        """Equal numbers give equal bits, in whatever container they came."""
+        even = samples.x_weights is samples.y_weights is None
+        return self._shortcut({"x": samples.x, "y": samples.y}, wanted) if even else None
+
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
-        return _Pair(self, samples, rng).result.value
+        short = self._checked_shortcut(samples)
+        return float(short[0]) if short else _Pair(self, samples, rng).result.value
 
     def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
-        return self._estimate_by(lambda mmd, rng: _Pair(mmd, samples, rng).result, rng)
+        found = self._estimate_by(lambda mmd, rng: _Pair(mmd, samples, rng).result, rng)
+        value = float(short[0]) if (short := self._checked_shortcut(samples)) else found.value
+        return Estimate(value, math.hypot(found.error, value - found.value))
 
     def _estimate_by(
         self,
@@ -119,6 +128,10 @@ class SquaredMMD(Divergence):
         return Estimate(found.value, error)
 
     def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
+        names = ["x"] * wanted.x + ["y"] * wanted.y
+        if not wanted.weights and (short := self._checked_shortcut(samples, names)):
+            moves = dict(zip(names, short[1:], strict=True))
+            return Gradients(float(short[0]), moves.get("x"), moves.get("y"))
         pair, sides = _Pair(self, samples, rng), (wanted.x, wanted.y)
         found = pair.in_one_pass(sides)
         # The value draws from `rng` first, as it does when no gradient is wanted.

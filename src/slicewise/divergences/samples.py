@@ -86,12 +86,11 @@ class BatchShape:
 
     def __init__(self, shapes: Mapping[str, Shape]) -> None:
         self.shapes = {name: shapes.get(name, ()) for name in ARGUMENTS}
-        self.axes = {name: self.shapes[name][:-2] for name in ("x", "y")}
-        for name in ("x", "y"):
-            *axes, last = self.shapes[f"{name}_weights"] or (0,)
-            # Weights with other than one entry a point are left whole, to be refused by shape.
-            fits = (last,) == self.shapes[name][-2:][:1]
-            self.axes[f"{name}_weights"] = tuple(axes) if fits else ()
+        self.axes = {name: self.shapes[name][:-2] for name in ARGUMENTS}
+        for name, weights in (("x", "x_weights"), ("y", "y_weights")):
+            if shape := self.shapes[weights]:
+                # Weights with other than one entry a point are left whole, to be refused by shape.
+                self.axes[weights] = shape[:-1] if shape[-1:] == self.shapes[name][-2:][:1] else ()
         self.shape: Shape = self._broadcast() if any(self.axes.values()) else ()
 
     def _broadcast(self) -> Shape:

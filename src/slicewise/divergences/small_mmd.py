@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from slicewise._backends.autodiff.rules import Arrays, Names
+from slicewise._backends.cpu.compiler import read_only
 from slicewise._backends.cpu.small import all_pairs, constant
+from slicewise._core.inputs import Shape
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.sums.defaults import Pool
-from slicewise.sums.small import LARGEST, encoded, holds, small_points
+from slicewise.sums.small import LARGEST, are_floats, encoded, holds, is_small, ordinary
 
 
 @lru_cache(maxsize=64)
@@ -18,45 +20,50 @@ def _at_zero(kernel: Kernel, dim: int) -> float:
     return float(kernel.in_dimension(dim).radial(0.0))
 
 
+@lru_cache(maxsize=64)
+def _signed_masses(first: int, second: int, dtype: np.dtype[Any]) -> Floats:
+    return read_only(np.repeat([1 / first, -1 / second], [first, second]).astype(dtype))
+
+
+def is_small_pair(kernel: object, method: object, x: Shape, y: Shape) -> bool:
+    if not (x and y and x[1:] == y[1:] and x[0] > 1 < y[0]):
+        return False
+    pooled = x[0] + y[0], *x[1:]
+    return is_small(kernel, method, pooled, pooled)
+
+
 def small_mmd(
     kernel: Any, method: object, tol: float, unbiased: bool, arrays: Arrays, wanted: Names
 ) -> list[Floats] | None:
     """Return the value and the wanted gradients, in the points' type."""
-    points = small_points(kernel, method, arrays["x"], arrays["y"]) if len(arrays) == 2 else None
-    if points is None or points[0] is points[1] or min(map(len, points)) <= unbiased:
+    # A sample that needs a gradient comes first, so that the other's need not be found.
+    x, y = (arrays["x"], arrays["y"]) if "x" in wanted or not wanted else (arrays["y"], arrays["x"])
+    if len(arrays) > 2 or not (
+        are_floats(x, y) and is_small_pair(kernel, method, x.shape, y.shape)
+    ):
         return None
-    (x, y), dim, dtype = points, points[0].shape[1], points[0].dtype
-    if kernel.needs_scale:
-        kernel = Pool(np.concatenate(points)).scaled(kernel)
+    if (pooled := ordinary(np.concatenate((x, y)))) is None:
+        return None
+    (count, dim), dtype = pooled.shape, pooled.dtype
+    kernel = Pool(pooled).scaled(kernel) if kernel.needs_scale else kernel
     formula = encoded(kernel, dim, dtype, tol, False)
     slope = encoded(kernel, dim, dtype, tol, True) if wanted else formula
     if formula is None or slope is None:
         return None
 
-    # Both samples' own pairs, and then those between them, seen from each side that moves.
-    found = {name: np.zeros(arrays[name].size, dtype) for name in wanted}
-    parts = [(x, x, "x"), (y, y, "y")]
-    parts += [(y, x, "x") if name == "x" else (x, y, "y") for name in wanted or ["x"]]
-    biased = unbiasing = terms = slopes = 0.0
-    for place, (sources, targets, name) in enumerate(parts):
-        count = len(targets)
-        if sources is not targets:
-            share = -2 / (len(sources) * count)
-        else:
-            share = 1 / (count * (count - 1)) if unbiased else 1 / count**2
-        weights, factors = constant(1.0, len(sources), dtype), constant(share, count, dtype)
-        sums = np.empty(count, dtype) if place < 3 else None
-        total, sizes, (slope_size, _) = all_pairs(
-            sources, targets, weights, factors, formula, slope, sums, found.get(name)
-        )
-        if sources is targets and unbiased:
-            unbiasing += total * (share - 1 / count**2) - _at_zero(kernel, dim) * count * share
-            share = 1 / count**2
-        biased += share * total
-        terms += abs(share) * sizes[1]
-        slopes += slope_size
+    masses, sums = _signed_masses(len(x), len(y), dtype), np.empty(count, dtype)
+    found = np.zeros((0, x.size, pooled.size)[len(wanted)], dtype)
+    value, sizes, slopes = all_pairs(pooled, pooled, masses, masses, formula, slope, sums, found)
     # The value cancels more than its gradients do, so they need only be finite.
-    if not (holds((abs(biased), terms), x, tol) and slopes < LARGEST):
+    if not (holds((abs(value), sizes[1]), pooled, tol) and slopes[0] < LARGEST):
         return None
-    value = np.array(biased + unbiasing, dtype)
-    return [value, *[found[name].reshape(arrays[name].shape) for name in wanted]]
+    gradients = found[: x.size], found[x.size :]
+    if unbiased:
+        for own, gradient in zip(np.split(pooled, [len(x)]), gradients, strict=True):
+            # Each pair's share grows from 1/n² to 1/n(n − 1), and a row's own pair is left out.
+            n = len(own)
+            weights, factors = constant(1 / n, n, dtype), constant(1 / n / (n - 1), n, dtype)
+            value += all_pairs(own, own, weights, factors, formula, slope, sums, gradient)[0]
+            value -= _at_zero(kernel, dim) / (n - 1)
+    shaped = [gradients[n == "y" and len(wanted) == 2].reshape(arrays[n].shape) for n in wanted]
+    return [np.array(value, dtype), *shaped]

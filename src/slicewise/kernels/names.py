@@ -34,7 +34,9 @@ def as_kernel(value: Kernel | str) -> Kernel: ...
 def as_kernel(value: NonRadialKernel) -> NonRadialKernel: ...
 def as_kernel(value: Kernel | NonRadialKernel | str) -> Kernel | NonRadialKernel:
     """Return a kernel as it is, or the default kernel of a name."""
-    if isinstance(value, Kernel | NonRadialKernel):
+    if type(value) is str and value in KERNELS:
+        return KERNELS[value]()
+    if isinstance(value, (Kernel, NonRadialKernel)):
         return value
     if isinstance(value, type) and issubclass(value, Kernel | NonRadialKernel):
         raise InputError(f"kernel is the class {value.__name__}: pass {value.__name__}(...)")

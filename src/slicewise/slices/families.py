@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from slicewise._core.errors import InputError, check_choice, check_count, check_number
-from slicewise._core.inputs import as_points
+from slicewise._core.inputs import checked_points, is_traced
 from slicewise._core.types import Floats, UserArray
-from slicewise.slices.rules import MAX_ENTRIES, RULES, directions
+from slicewise.slices.rules import MAX_ENTRIES, RULES, quick_directions
 
 DEFAULT_COUNT = 256
 # Balances rounding against truncation in a central difference.
@@ -71,7 +71,7 @@ class SliceFamily(ABC):
         """Return the parameters of all slices, one a row."""
         size = self.parameter_count(dim)
         if self.random:
-            lines = directions(self.count, size, rule=self.directions, rng=rng)
+            lines = quick_directions(self.count, size, self.directions, rng)
             return lines if self.linear_in_parameters else either_way(lines, rng)
         rows: Floats = np.asarray(self.directions)
         if rows.shape[1] != size:
@@ -101,10 +101,12 @@ def either_way(lines: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _given_rows(value: UserArray) -> Floats:
-    try:
-        rows = np.array(as_points(value)[0], np.float64)
-    except InputError as error:
-        raise InputError(f"directions{str(error).removeprefix('x')}") from None
+    if getattr(value, "requires_grad", False) or is_traced(value):
+        raise InputError(
+            "the directions of slices are constants, and cannot be traced or get a gradient: pass "
+            "their numbers, or to learn them, project the points on them and take slices=np.eye(count)"
+        )
+    rows = np.array(checked_points("directions", value)[0], np.float64)
     if np.ndim(value) != 2:
         raise InputError(f"directions must have one row a slice, not shape {np.shape(value)}")
     rows.setflags(write=False)

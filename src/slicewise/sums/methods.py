@@ -164,7 +164,12 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
+_AUTO = Auto()
+
+
 def as_method(value: Method | str) -> Method:
+    if type(value) is str and value == "auto":
+        return _AUTO
     if isinstance(value, Method):
         return value
     return METHODS.get(check_choice("method", value, ("auto", *METHODS)), Auto)()

@@ -25,7 +25,7 @@ from slicewise.sums.problem import suits_float32
 from slicewise.sums.solving import EXACT_FLOAT32_ERROR
 
 # Beyond these, in rows of a sample and in multiply-adds, tiles on several threads are faster.
-MOST_ROWS, MOST_WORK = 1024, 2.5e7
+MOST_ROWS, MOST_WORK = 768, 3e7
 # Rounding errors stayed under this share of the sum of the terms' sizes, by bytes a number.
 ROUNDING = {dtype.itemsize: 8 * float(np.finfo(dtype).eps) for dtype in WORKING_TYPES}
 # Outside this range, float32 may have lost terms to underflow or be about to overflow.
@@ -47,25 +47,15 @@ def is_small(kernel: object, method: object, x: Shape, y: Shape) -> bool:
     )
 
 
-def _ordinary(values: Floats) -> Floats | None:
-    """Return the values as the loop takes them, if the largest lies well within float32's range."""
-    values = read_only(np.ascontiguousarray(values))
-    fits = values.size / FLOAT32_RANGE**2 < sum_of_squares(values) < FLOAT32_RANGE**2
-    return values if fits else None
+def are_floats(x: Any, y: Any) -> bool:
+    return type(x) is type(y) is np.ndarray and x.dtype == y.dtype in WORKING_TYPES
 
 
-def small_points(kernel: object, method: object, x: Any, y: Any) -> tuple[Floats, Floats] | None:
-    """Return two (points, dimensions) arrays for the short way. Without y they are one."""
-    y, symmetric = x if y is None else y, y is None
-    if not (
-        type(x) is type(y) is np.ndarray
-        and x.dtype == y.dtype in WORKING_TYPES
-        and is_small(kernel, method, x.shape, y.shape)
-    ):
-        return None
-    first = _ordinary(x if x.ndim == 2 else x[:, None])
-    second = first if symmetric else _ordinary(y if y.ndim == 2 else y[:, None])
-    return None if first is None or second is None else (first, second)
+def ordinary(values: Floats) -> Floats | None:
+    """Return rows as the loop takes them, if the largest number is well within float32's range."""
+    rows = read_only(np.ascontiguousarray(values if values.ndim == 2 else values[:, None]))
+    fits = rows.size / FLOAT32_RANGE**2 < sum_of_squares(rows) < FLOAT32_RANGE**2
+    return rows if fits else None
 
 
 def _column(values: Any, points: Floats) -> Floats | None:
@@ -74,7 +64,7 @@ def _column(values: Any, points: Floats) -> Floats | None:
         return constant(1.0, len(points), points.dtype)
     if type(values) is not np.ndarray or values.shape != (len(points),):
         return None
-    if values.dtype not in WORKING_TYPES or _ordinary(values[:, None]) is None:
+    if values.dtype not in WORKING_TYPES or ordinary(values) is None:
         return None
     return read_only(np.ascontiguousarray(values, points.dtype))
 
@@ -101,13 +91,16 @@ def holds(sizes: Sizes, points: Floats, tol: float) -> bool:
 def _checked(
     kernel: Any, method: object, arrays: Arrays
 ) -> tuple[Floats, Floats, Floats, Any] | None:
-    x, y = arrays["x"], arrays.get("y")
-    points = None if "scale" in arrays else small_points(kernel, method, x, y)
-    if points is None or (weights := _column(arrays.get("weights"), points[0])) is None:
+    x, y = arrays["x"], arrays.get("y", arrays["x"])
+    if "scale" in arrays or not (are_floats(x, y) and is_small(kernel, method, x.shape, y.shape)):
+        return None
+    x = ordinary(x)
+    y = ordinary(y) if "y" in arrays else x
+    if x is None or y is None or (weights := _column(arrays.get("weights"), x)) is None:
         return None
     if kernel.needs_scale:
-        kernel = fixed_kernel(kernel, *points, weights if "weights" in arrays else None, None)
-    return *points, weights, kernel
+        kernel = fixed_kernel(kernel, x, y, weights if "weights" in arrays else None, None)
+    return x, y, weights, kernel
 
 
 def _sums(kernel: Kernel, tol: float, x: Floats, y: Floats, weights: Floats) -> Floats | None:

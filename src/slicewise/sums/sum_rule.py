@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from slicewise._backends.autodiff.frameworks import Framework
-from slicewise._backends.autodiff.rules import Arrays, Names, Rule, Shapes
+from slicewise._backends.autodiff.frameworks import Framework, given
+from slicewise._backends.autodiff.rules import Arrays, Names, Rule, Shapes, is_plain_seed
 from slicewise._backends.autodiff.slice_functions import Columns, SliceValues, is_slice_function
 from slicewise._core.inputs import (
     ResultType,
@@ -57,10 +57,10 @@ class SumRule(Rule):
     def _checked(
         self, arrays: Arrays, rng: Seed
     ) -> tuple[Floats, Floats, Floats, Kernel | NonRadialKernel, ResultType]:
-        given = arrays.get("weights")
+        raw = arrays.get("weights")
         stay = runs_on_devices(self.kernel)
-        x, y, result_type = as_points(arrays["x"], arrays.get("y"), may_stay=stay, weights=given)
-        weights = np.ones(len(x)) if given is None else as_weights("weights", given, len(x))
+        x, y, result_type = as_points(arrays["x"], arrays.get("y"), may_stay=stay, weights=raw)
+        weights = np.ones(len(x)) if raw is None else as_weights("weights", raw, len(x))
         kernel = at_scale(self.kernel, arrays["scale"]) if "scale" in arrays else self.kernel
         return x, y, weights, fixed_kernel(kernel, x, y, weights, rng), result_type
 
@@ -68,6 +68,11 @@ class SumRule(Rule):
         self, arrays: Arrays, rng: Seed, measure: bool = False
     ) -> tuple[Floats, ResultType, Report]:
         x, y, weights, kernel, result_type = self._checked(arrays, rng)
+        # Equal numbers give equal bits, in whatever container they came.
+        checked = given({"x": x}, y=None if y is x else y, weights=weights)
+        short = small_sums(kernel, self.method, self.tol, checked) if is_plain_seed(rng) else None
+        if short is not None:
+            return short, result_type, Report("exact", {}, 0.0, kernel)
         arguments = x, y, weights.reshape(len(x), -1), kernel, self.tol, self.method, rng
         sums, report = checked_sums(*arguments, measure=measure)
         return sums.reshape(len(y), *weights.shape[1:]), result_type, report

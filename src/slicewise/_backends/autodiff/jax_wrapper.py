@@ -17,7 +17,7 @@ from slicewise._backends.autodiff.frameworks import HostFunction, SliceFunction
 from slicewise._backends.autodiff.rules import Arrays, Names, Rule, weighted
 from slicewise._backends.autodiff.xla_calls import call_directly
 from slicewise._core.errors import InputError
-from slicewise._core.inputs import result_type
+from slicewise._core.inputs import check_untraced, result_type
 from slicewise._core.types import Floats, Seed, UserArray
 
 PADDED_ROWS = 32
@@ -32,6 +32,7 @@ def _seed_words(key: Array) -> Array:
 
 
 def seeded(rng: Seed) -> Seed:
+    check_untraced("rng", rng)
     return _seed_words(rng).tolist() if isinstance(rng, Array) else rng
 
 

@@ -45,8 +45,9 @@ def _run_pass(key: int, backward: bool, wanted: str, operands: Sequence[Tensor])
     CPU tensors share their memory with NumPy.
     """
     call, names = CALLS[key], wanted.split()
+    served = ("x", "y") if backend(operands[0].device.type) != "numba" else ()
     arrays: list[Any] = [
-        operand.detach() if name in ("x", "y") and stays_on_device(operand) else _on_host(operand)
+        operand.detach() if name in served and stays_on_device(operand) else _on_host(operand)
         for name, operand in zip_longest(call.names, operands)
     ]
     results = call.backward(names, arrays) if backward else call.forward(names, arrays, seeded)
@@ -114,8 +115,11 @@ class _Forward(torch.autograd.Function):
         if all(name in kept for name in wanted):
             found = [weighted(cotangent, kept[name], operands[name].shape) for name in wanted]
         else:
-            inputs = ctx.key, " ".join(wanted), *saved[: len(names) + 1], cotangent
-            found = _Backward.apply(*inputs)  # type: ignore[no-untyped-call]
+            inputs = *saved[: len(names) + 1], cotangent
+            if torch.is_grad_enabled() or _is_traced():
+                found = _Backward.apply(ctx.key, " ".join(wanted), *inputs)  # type: ignore[no-untyped-call]
+            else:
+                found = _run_pass(ctx.key, True, " ".join(wanted), inputs)
         return None, None, *map(dict(zip(wanted, found, strict=True)).get, names)
 
 
@@ -182,9 +186,8 @@ def _is_traced() -> bool:
 
 def by_shortcut(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor | None:
     """Return a rule's value by its short way, if the arguments are plain CPU tensors."""
-    if _is_traced() or torch._C._is_tracing() or forward_ad._current_level >= 0:
-        return None
-    if not is_plain_seed(rng):
+    watched = _is_traced() or torch._C._is_tracing() or forward_ad._current_level >= 0
+    if watched or not is_plain_seed(rng):
         return None
     on_host, wanted = {}, []
     for name, tensor in arrays.items():

@@ -110,6 +110,22 @@ def _six_products(
 
 
 @subroutine
+def _finish_squares(
+    x: Any, y: Any, first: int, known: int, norm: Any, norms: Any, squares: Any, limits: Any
+) -> None:
+    """Turn products into squared distances, and take those that cancel again by differences."""
+    (count, dim), width = x.shape, lanes(x)
+    store(limits, 0, norm * NEAR)
+    for n in range(known, count):
+        square = norm + broadcast(norms, n) - 2.0 * load(squares, n * width)
+        store(squares, n * width, square)
+        for lane in range(width if any_less(square, norm * NEAR) else 0):
+            if squares[n * width + lane] < limits[lane]:
+                target = min(first + lane, len(y) - 1)
+                squares[n * width + lane] = _gap(x, n * dim, y, target * dim, dim)
+
+
+@subroutine
 def _pull_by_differences(x: Any, pulls: Any, panel: Any) -> None:
     """Replace the panel's targets y by Σ pulls[n] (y − x[n])."""
     (count, dim), width = x.shape, lanes(x)
@@ -161,6 +177,8 @@ def _all_pairs(
 ) -> tuple[float, Sizes, Sizes]:
     (sources, dim), width, zero = x.shape, lanes(x), filled(x, 0.0)
     by_products, length = dim > DIRECT_DIMENSIONS and sources >= 6, sources * width
+    # `work` holds a panel of targets, raw and centred; a value for each source; the squares of
+    # this panel, or of all if they are mirrored; and the centred sources, their centre and norms.
     panel = work[-np.int64(work.ctypes.data) % VECTOR_BYTES // work.itemsize :]
     offsets = panel[dim * width :]
     values = offsets[dim * width :]
@@ -183,14 +201,7 @@ def _all_pairs(
             for start in range(known, sources, 6):
                 n = min(start, sources - 6)
                 _six_products(offsets, dim, centred, n * dim, 1, dim, squares, n)
-            store(values, 0, norm * NEAR)
-            for n in range(known, sources):
-                square = norm + broadcast(norms, n) - 2.0 * load(squares, n * width)
-                store(squares, n * width, square)
-                for lane in range(width if any_less(square, load(values, 0)) else 0):
-                    if squares[n * width + lane] < values[lane]:
-                        target = first + min(lane, count - 1)
-                        squares[n * width + lane] = _gap(x, n * dim, y, target * dim, dim)
+            _finish_squares(x, y, first, known, norm, norms, squares, values)
         else:
             squares_by_differences(
                 x, known, sources - 1, sources - known, panel, 0, squares, known * width
@@ -208,10 +219,10 @@ def _all_pairs(
             _add_up(values, weights)
             for lane in range(count):
                 sums[first + lane] = values[lane]
-                total += values[lane]
-                sum_size += abs(values[lane])
-                sum_terms += values[width + lane]
-        if len(gradients):
+                total += np.float64(values[lane]) * factors[first + lane]
+                sum_size += abs(values[lane] * factors[first + lane])
+                sum_terms += abs(values[width + lane] * factors[first + lane])
+        if first * dim < len(gradients):
             evaluate(squares, values, length, slope_parameters, slope_table)
             own = load_first(factors, first, count)
             mirrored = load_first(weights, known, count * symmetric)
@@ -237,7 +248,7 @@ def _all_pairs(
                 lengths += load(panel, k) * load(panel, k)
             gradient_size += lane_sum(sqrt(lengths))
             gradient_terms += lane_sum(terms)
-            for lane in range(count):
+            for lane in range(min(count, len(gradients) // dim - first)):
                 for k in range(dim):
                     place = np.uintp((first + lane) * dim + k)
                     gradients[place] += panel[np.uintp(k * width + lane)]
@@ -257,9 +268,9 @@ def all_pairs(
 ) -> tuple[float, Sizes, Sizes]:
     """Store s[m] = Σ weights[n] F(x[n], y[m]), and add the gradient of factors · s in y.
 
-    Inputs are read-only and outputs flat, all of one type. If x is y it moves with it, and
-    `distinct` gets the squared distance of each pair of different rows.
-    Return Σ s, and the sizes of the sums and of the gradients.
+    Inputs are read-only and outputs flat, all of one type. `gradients` may end before the targets
+    do. If x is y it moves with it, and `distinct` gets the square of each pair of different rows.
+    Return factors · s, and the sizes of its parts and of the gradients.
     """
     (count, dim), width, empty = x.shape, VECTOR_BYTES // x.itemsize, _EMPTY[x.itemsize]
     vectors = 4 + 2 * dim + count * (2 + (y is x) * (count // width))
@@ -286,7 +297,7 @@ def constant(value: float, count: int, dtype: np.dtype[Any]) -> Floats:
 
 def distances_among(points: Floats) -> Floats:
     """Return the distance of each pair of different rows, in no particular order."""
-    (count, _), dtype = points.shape, points.dtype
+    count, dtype = len(points), points.dtype
     x, ones = read_only(np.ascontiguousarray(points)), constant(1.0, count, dtype)
     squares = np.empty(count * (count - 1) // 2, dtype)
     all_pairs(x, x, ones, ones, encode(DISTANCE, dtype), distinct=squares)
