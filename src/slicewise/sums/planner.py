@@ -22,6 +22,7 @@ from slicewise.sums.memory import Sizes
 from slicewise.sums.plan import Plan
 from slicewise.sums.search import Outcome, Search
 from slicewise.sums.slicing import Slices, slicing_core, slicing_cost
+from slicewise.sums.slope_landmarks import SlopeLandmarks
 
 MOST_LANDMARKS = 64 * LEAF
 FIRST_SLICES = 128
@@ -68,12 +69,14 @@ class LandmarkLadder:
 
     def __init__(self, search: Search) -> None:
         self.search, self.problem = search, search.problem
-        self.landmarks = Landmarks.none_yet(self.problem, softened=not search.reusable)
+        singular = self.problem.kernel.singular
+        self.slopes = search.gradient and not search.reusable and not singular
+        kind = SlopeLandmarks if self.slopes else Landmarks
+        self.landmarks = kind.none_yet(self.problem, softened=not search.reusable)
         self.summaries: list[Summary] = []
-        self.pair = self.problem.pair_cost(search.columns)
+        self.pair = self.problem.pair_cost(search.columns + self.slopes * search.read_columns)
         # Two more columns tell the doubt of each sum.
         self.read_pair = self.problem.pair_cost(search.read_columns + 2 * search.columns)
-        singular = self.problem.kernel.singular
         self.near = _near_cost(search, NEAR_FIELD * self.problem.spread if singular else 0.0)
 
     def _costs(self, count: int) -> tuple[float, float]:
@@ -98,7 +101,7 @@ class LandmarkLadder:
         kernel, smooth = self.problem.kernel, self.problem.kernel.smooth
         # A kink weighs most where the kernel decays, since the sums are then small beside it.
         sharp = not smooth and kernel.decays and has_kink(kernel, self.problem.detail)
-        first = (2.0 if smooth else 4.0 if sharp else 3.0) * (1e-3 / self.problem.tol) ** 0.35
+        first = (1.0 if smooth else 4.0 if sharp else 3.0) * (1e-3 / self.problem.tol) ** 0.35
         count = LEAF * (math.ceil(start / LEAF) if start else int(np.clip(round(first), 1, 8)))
         while count > LEAF and not self._affords(count):
             count -= LEAF
@@ -137,6 +140,8 @@ class LandmarkLadder:
 
     def _add_slices(self, excess: float) -> Outcome | None:
         search, problem, columns = self.search, self.problem, self.search.columns
+        if self.slopes:
+            return None
         if self.landmarks.softened and search.sides[0].weights.min() >= 0:
             excess *= 4  # Slices need plain landmarks, which are far worse for such weights.
         # Slices have never done much better than this, for the error that landmarks left.
