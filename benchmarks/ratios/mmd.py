@@ -158,7 +158,7 @@ def _energy(case: Case) -> Callable:
     return partial(sw.energy_distance, rng=0)
 
 
-STAND_INS = {768: 100_000}
+STAND_INS, FEWER_GROUPS = {768: 100_000}, {2: 250_000, 32: 250_000, 768: 40_000}
 NYSTROEM = Peer(
     "Nystroem", _nystroem(16), 1, 100_000, finer=tuple(_nystroem(2**k) for k in range(5, 11))
 )
@@ -184,5 +184,5 @@ ROWS = [
     _loss_row("Gaussian MMD loss, with gradient", gaussian),
     _energy_loss,
     replace(_energy_loss, interface="JAX", prepare=jax_gradient(_energy), peers=[JAX_GRADIENT]),
-    _row("pairwise", "NumPy", _pairwise, PAIRWISE_PEERS, _judge_pairwise),
+    _row("pairwise", "NumPy", _pairwise, PAIRWISE_PEERS, _judge_pairwise, most_points=FEWER_GROUPS),
 ]

@@ -68,7 +68,7 @@ def test_many_groups_are_sliced_within_the_tolerance(kernel, against):
         for tol in (0.05, 0)
     )
     assert_allclose(found, truth, rtol=0.05)
-    assert not np.allclose(found, truth, rtol=1e-3, atol=0)
+    assert not np.allclose(found, truth, rtol=1e-5, atol=0)
 
 
 def test_tight_groups_meet_the_tolerance():

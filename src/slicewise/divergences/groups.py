@@ -17,7 +17,8 @@ from slicewise.divergences.sliced import Sliced
 from slicewise.divergences.unbiasing import own_share, unbiasing_term
 from slicewise.kernels import Kernel
 from slicewise.slices.rules import as_generator
-from slicewise.sums.group_forms import Groups, group_forms
+from slicewise.sums.group_forms import Groups
+from slicewise.sums.group_slices import group_forms
 from slicewise.sums.methods import Auto, Exact, as_method
 from slicewise.sums.problem import Problem
 

@@ -21,6 +21,7 @@ from slicewise.sums.memory import Memory
 from slicewise.sums.methods import Auto, Exact, Method, Slicing
 from slicewise.sums.problem import Problem
 from slicewise.sums.sliced_form import (
+    ATTEMPT_SHARE,
     STANDARD_ERRORS,
     Form,
     SlicedForm,
@@ -131,9 +132,7 @@ def _automatically(
 ) -> Form:
     memory, key = method.memory or Memory(), (problem.x.shape, problem.tol)
     last, exact_cost, found = memory.recall(key), ExactSums(problem).cost(1), None
-    worth_trying = (
-        costs.ATTEMPT_SHARE * exact_cost > costs.FIRST_FORM * len(problem.x) + costs.CHECK
-    )
+    worth_trying = ATTEMPT_SHARE * exact_cost > costs.FIRST_FORM * len(problem.x) + costs.CHECK
     if last != {} and worth_trying and (form := SlicedForm.start(problem, weights, rng)):
         found = climb_slices(form, exact_cost, floor, last.get("landmarks") if last else None)
     if found is None and last != {} and (merged := _without_copies(problem, weights)):
