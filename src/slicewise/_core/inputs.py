@@ -9,7 +9,7 @@ import array_api_compat
 import numpy as np
 from numpy.typing import DTypeLike
 
-from slicewise._core.devices import as_type, backend, beside, to_host
+from slicewise._core.devices import as_type, backend, beside, on_device, to_host
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats, UserArray
