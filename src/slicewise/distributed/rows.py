@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from operator import add
 from typing import Any, TypeAlias, TypeVar
@@ -37,7 +36,7 @@ class _Span:
     rows: slice
 
     def read(self, piece: Any) -> Floats:
-        values = as_numbers(self.name, piece() if isinstance(piece, partial) else piece)
+        values = as_numbers(self.name, piece() if callable(piece) else piece)
         if len(values) != self.count:
             raise InputError(CHANGED.format(self.name))
         return values.reshape(self.count, -1)[self.rows]

@@ -32,7 +32,7 @@ from slicewise.divergences.starts import axes, informed_starts
 from slicewise.divergences.wasserstein import Wasserstein
 from slicewise.slices.families import Linear
 
-# There are four times as many cells while halving them changes the distances by more than this.
+# There are four times as many cells while a rougher count changes the distances by over this.
 FIRST_CELLS, MOST_CELLS, LARGEST_CHANGE = 2**10, 2**14, 2e-3
 CELLS_A_PASS = 2**19
 # A larger change is refused, if the rows are too many to sort.
