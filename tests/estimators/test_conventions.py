@@ -120,6 +120,15 @@ def test_columns_labelled_by_numbers_are_matched_too():
     table = pd.DataFrame(normal(40, 3) * [1, 2, 3])
     model = KernelDensity().fit(table)
     assert model.score(table[[2, 0, 1]]) == model.score(table)
+    with pytest.raises(sw.InputError, match=r"feature names of X are \[0, 1, 7\]"):
+        model.score(table.rename(columns={2: 7}))
+
+
+def test_a_refit_on_an_array_forgets_the_names():
+    x = normal(40, 3)
+    model = KernelDensity().fit(pd.DataFrame(x, columns=list("abc"))).fit(x)
+    assert not hasattr(model, "feature_names_in_")
+    assert np.isfinite(model.score(x))
 
 
 @each_estimator
@@ -168,6 +177,8 @@ def test_bad_weights(estimator, weights, cause):
         (KernelRidge(kernel=sw.Gaussian), "is the class Gaussian"),
         (KernelRidge(kernel=sw.Riesz(-0.5)), "infinite at distance 0"),
         (KernelSVC(kernel="thin_plate"), "defines no margin"),
+        (KernelRidge(kernel="chi2"), "kernel 'chi2' refuses X: .*negative"),
+        (KernelSVC(gamma=0), "gamma is 0, which makes the kernel a constant"),
         (KernelSVC(C=0), "C must be"),
         (KernelSVC(gamma="big"), "gamma must be one of 'scale'"),
         (KernelSVC(max_iter=-2), "max_iter must be"),

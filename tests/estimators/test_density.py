@@ -102,7 +102,7 @@ def test_every_kernel(kernel, count):
     check(normal(count, 4), y, np.exp(normal(count, seed=2)), kernel=kernel, bandwidth=0.8)
 
 
-@pytest.mark.parametrize(("count", "dim"), [(100, 3), (6000, 1), (6000, 2), (2500, 8)])
+@pytest.mark.parametrize(("count", "dim"), [(100, 3), (6000, 2), (2500, 8), (2100, 65)])
 @pytest.mark.parametrize("change", CHANGES)
 def test_hard_inputs(change, count, dim):
     x = CHANGES[change](normal(count + 300, dim)).astype(np.float32 if dim % 2 else np.float64)
@@ -112,10 +112,10 @@ def test_hard_inputs(change, count, dim):
 
 
 @pytest.mark.parametrize("bandwidth", [0.02, 0.2, 200])
-@pytest.mark.parametrize("dim", [2, 16])
+@pytest.mark.parametrize("dim", [1, 16, 64])
 def test_narrow_and_wide_bandwidths_with_far_targets(dim, bandwidth):
     y = normal(400, dim, seed=1) * np.geomspace(1, 1e4, 400)[:, None]
-    check(normal(4000, dim), y, bandwidth=bandwidth)
+    check(normal(2500, dim), y, bandwidth=bandwidth)
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-5, 1e-8, 0])
@@ -138,6 +138,13 @@ def test_distant_clusters_are_all_on_grids():
 
 def test_more_dimensions_than_points():
     check(normal(30, 3072), normal(10, 3072, seed=1), bandwidth=0.5)
+
+
+@pytest.mark.parametrize(("count", "tol"), [(300, 1e-3), (2100, 1e-3), (2100, 1e-8)])
+def test_products_with_wild_weights_and_rows_past_float32(count, tol):
+    x, y = normal(count, 70), normal(600, 70, seed=1)
+    x[5], y[7], y[8] = 1e30, 1e30, -1e40
+    check(x, y, np.exp(20 * normal(count, seed=2)), bandwidth=0.3, tol=tol)
 
 
 @settings(max_examples=25)

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import slicewise as sw
-from slicewise.estimators import KernelPCA, KernelRidge, KernelSVC
+from slicewise.estimators import KernelPCA, KernelRidge, KernelSVC, operators, ridge_system
 from slicewise.estimators.expansion import GridExpansion, LandmarkExpansion
+from slicewise.estimators.grams import RadialGram
+from slicewise.estimators.nystrom import Nystrom
 from tests import brute_force
 from tests.estimators.optimality import assert_eigenpairs, assert_machine, assert_ridge
 from tests.sums.samples import normal, sheet
@@ -47,14 +49,71 @@ def test_hard_inputs_through_landmarks(change):
         assert isinstance(function, LandmarkExpansion)
 
 
-@pytest.mark.parametrize("dim", [1, 2])
-def test_grids_and_rows_outside_them(dim):
-    x, kernel = normal(5000, dim), sw.Gaussian(0.5)
-    y = normal(300, dim, seed=1) * np.geomspace(1, 5, 300)[:, None]
+def heavy_tailed(count, dim, seed=0):
+    return normal(count, dim, seed=seed) / np.abs(normal(count, 1, seed=seed + 1)) ** 0.5
+
+
+@pytest.mark.parametrize(
+    ("x", "kernel"),
+    [(normal(4000, 1), sw.InverseMultiquadric(0.5)), (heavy_tailed(5000, 2), sw.Gaussian(0.7))],
+    ids=["whole", "cut"],
+)
+def test_grids_and_rows_outside_them(x, kernel):
+    y = normal(300, x.shape[1], seed=1) * np.geomspace(1, 50, 300)[:, None]
     for function in check_all(x, targets(x), kernel):
         assert isinstance(function, GridExpansion)
+        assert function.cube is None or len(function.exact_sources)
         truth = brute_force.sums(kernel, x, y, function.weights)
         assert_allclose(function(y, y.dtype), truth, atol=5e-3 * truth.std())
+
+
+def test_a_large_ridge_on_a_grid_needs_no_landmarks(monkeypatch):
+    monkeypatch.setattr(ridge_system, "GRID_ROWS", 0)
+    monkeypatch.delattr(ridge_system.RidgeSystem, "_by_landmarks")
+    x, kernel, weights = heavy_tailed(5000, 2), sw.Gaussian(1.0), np.exp(normal(5000, seed=7))
+    y, matrix = np.c_[targets(x), 5 + np.cos(x[:, 1])], brute_force.matrix(kernel, x, x)
+    for alpha in (1, 1e-2):
+        model = KernelRidge(alpha, kernel=kernel).fit(x, y, sample_weight=weights)
+        assert_ridge(model, matrix, x, y, weights)
+        assert model.n_iter_ < 60
+
+
+def test_landmarks_are_added_in_the_tails(monkeypatch):
+    monkeypatch.setattr(operators, "AMPLE_POINTS", 1)
+    x, gram, rng = normal(5000, 4), RadialGram(sw.Gaussian(2.0)), np.random.default_rng(0)
+    source = operators.Operators(gram, x, rng)
+    known = source.more_landmarks(source.seeds, 250)
+    adapted, plain = (
+        Nystrom.of(gram, grow(known, 500)).missed(x).sum()
+        for grow in (source._grown, source.more_landmarks)
+    )
+    assert adapted < 0.7 * plain
+
+
+def test_many_dimensions_in_float32():
+    x, new = (normal(count, 64, seed=count).astype(np.float32) + 100 for count in (1700, 300))
+    y, kernel = targets(x - 100), sw.Gaussian(8.0)
+    for function in check_all(x, y, kernel):
+        truth = brute_force.sums(kernel, x, new, function.weights)
+        assert function.origin is not None
+        assert_allclose(function(new.astype(float), new.dtype), truth, atol=1e-4 * truth.std())
+
+
+def test_labels_next_to_the_boundary_are_those_of_float64():
+    x = normal(600, 3)
+    model = KernelSVC(C=100).fit(x, targets(x) > 0)
+    values = model.decision_function(x)
+    low, high = x[values < 0][:150], x[values > 0][:150]
+    for _ in range(27):
+        middle = (low + high) / 2
+        above = model.decision_function(middle)[:, None] > 0
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    assert_array_equal(model.predict(np.r_[low, high]), np.arange(300) >= 150)
+
+
+def test_pca_maps_its_own_rows_as_it_maps_others():
+    x, model = sheet(2000, 6), KernelPCA(5, kernel="rbf")
+    assert_allclose(model.fit_transform(x), model.transform(x), atol=1e-12)
 
 
 def test_rows_far_from_the_landmarks_are_exact():

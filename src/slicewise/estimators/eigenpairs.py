@@ -212,7 +212,7 @@ class _Iteration:
         goals = self._goals(values)
         change, squares, variances = np.zeros((self.block,) * 2), 0 * goals, 0 * goals
         for draws in range(1, MOST_DRAWS + 1):
-            probes = self.operators.probes(vectors, CHECK_PROBES, operator)
+            probes = self.operators.check_probes(operator, vectors, CHECK_PROBES)
             errors = probes.sums - basis.images_at(probes, self.block)
             squares += probes.norms(errors / goals) ** 2
             if not (squares / draws <= CHECK_SHARE**2)[:count].all():

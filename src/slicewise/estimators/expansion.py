@@ -9,7 +9,7 @@ import numpy as np
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.gaussian_grid import CubePlan, cube_radii
-from slicewise.estimators.grams import FEWEST_IN_SINGLE, Gram, single_offsets
+from slicewise.estimators.grams import Gram, both_in_single
 from slicewise.estimators.inputs import Cached
 from slicewise.estimators.operators import Operator, nearest_squares, unit_of
 from slicewise.kernels import Kernel
@@ -34,10 +34,9 @@ class Expansion(Cached):
 
     def _in_precision(self, x: Floats, y: Floats, dtype: np.dtype[Any]) -> tuple[Floats, Floats]:
         """Return sources and targets in float32, if the fit and the caller's rows both were."""
-        wanted = self.origin is not None and dtype == np.float32 and len(y) >= FEWEST_IN_SINGLE
-        if wanted and (targets := single_offsets(y, self.origin)) is not None:
-            return (x - self.origin).astype(np.float32), targets
-        return x, y
+        if self.origin is None or dtype != np.float32:
+            return x, y
+        return both_in_single(x, y, self.origin) or (x, y)
 
     def __call__(self, y: Floats, dtype: np.dtype[Any]) -> Floats:
         """Return the (M, C) values at float64 rows, which the caller gave in `dtype`."""
@@ -93,7 +92,7 @@ class LandmarkExpansion(_Approximated):
         """The landmarks and the exact sources, the weights on them, and the weights' unit."""
         x, points, unit = self.x, self.landmarks.points, unit_of(self.weights)
         if self.origin is not None:
-            x, points = single_offsets(x, self.origin), points + self.origin
+            x, points = (x - self.origin).astype(np.float32), points + self.origin
         # A copy keeps the factors, so that they stay out of pickles.
         landmarks, weights = replace(self.landmarks), self.weights / unit
         summary = Plan(self._exact(x, x), landmarks, self.exact_sources).summarize(weights)
@@ -123,8 +122,7 @@ class LandmarkExpansion(_Approximated):
 
 def expansion(operator: Operator, weights: Floats) -> Expansion:
     """Return the function of these weights, summed as the operator does."""
-    plan, gram, x = operator.plan, operator.gram, operator.x
-    origin = operator.origin if operator.points.dtype == np.float32 else None
+    plan, gram, x, origin = operator.plan, operator.gram, operator.x, operator.origin
     if plan is None or (found := plan.approximation) is None:
         return Expansion(gram, x, weights, origin)
     shared: dict[str, Any] = {"kernel": plan.problem.kernel, "exact_sources": plan.exact_sources}

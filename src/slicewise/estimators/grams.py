@@ -34,12 +34,19 @@ SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 COSTLY_DIMENSION = 64
 
 
-def single_offsets(points: Floats, origin: Floats) -> Floats | None:
+def _single_offsets(points: Floats, origin: Floats) -> Floats | None:
     """Return the offsets in float32, if their squares are within its range."""
     offsets = np.empty(points.shape, np.float32)
     with np.errstate(over="ignore", under="ignore"):
         np.subtract(points, origin, out=offsets)
     return offsets if max(offsets.max(), -offsets.min()) < FLOAT32_RANGE else None
+
+
+def both_in_single(x: Floats, y: Floats, origin: Floats) -> tuple[Floats, Floats] | None:
+    """Return float32 offsets of sources that suit it and of new targets, if they do and it pays."""
+    if len(y) < FEWEST_IN_SINGLE or (targets := _single_offsets(y, origin)) is None:
+        return None
+    return (x - origin).astype(np.float32), targets
 
 
 class Gram(ABC):
@@ -81,7 +88,7 @@ class RadialGram(Gram):
             and self.kernel.length < FLOAT32_RANGE
             and np.abs(problem.pooled_sample - problem.centre).max() < SINGLE_REACH * problem.detail
         )
-        offsets = single_offsets(x, problem.centre) if suits else None
+        offsets = _single_offsets(x, problem.centre) if suits else None
         return None if offsets is None else (offsets, problem.centre)
 
     def single_errors(self, offsets: Floats) -> Floats:

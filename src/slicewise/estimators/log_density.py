@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from slicewise._backends.cpu.gaussian_logs import GaussianLogs
-from slicewise._backends.cpu.log_sums import Decay, LogFormula, LogSums
+from slicewise._backends.cpu.log_sums import Decay, LogFormula, LogSums, few_log_sums
 from slicewise._backends.cpu.tree import BoxTree
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.density_grids import FEWEST_POINTS, DensityGrids
@@ -28,8 +28,10 @@ LEAST_REST = 0.02
 SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 # In bandwidths from the centre. Float32 could not tell such points from their neighbours.
 FARTHEST = 1e9
-# From this dimension on, or up to this many pairs, a Gaussian takes matrix products.
-PRODUCT_DIMENSION, FEW_PAIRS = 64, 2**15
+# Up to this many pairs, a tree costs more than it saves.
+FEW_PAIRS = 2**16
+# From this dimension on, a Gaussian takes matrix products.
+PRODUCT_DIMENSION = 64
 # Products hold no tighter tolerance than this, and in float32 than that.
 DOUBLE_PRODUCTS, SINGLE_PRODUCTS = 1e-11, 1e-6
 # Float32 products do not pay if more than this share of their terms is taken again.
@@ -100,19 +102,12 @@ class LogDensity(Cached):
     @cached_property
     def _products(self) -> GaussianLogs:
         sample, count = self.sample, len(self.sample.points)
-        # A median would take as long as a small job, and float64 has digits to spare.
-        centre = sample.centre if count > SMALL_SAMPLE else sample.points[0]
-        terms = sample.points, sample.weights, self.bandwidth, centre
+        terms = sample.points, sample.weights, self.bandwidth, sample.centre
         if self._tol >= SINGLE_PRODUCTS:
             single, rows = GaussianLogs(*terms, np.float32), spread_rows(count, 16)
             if single.block(sample.points[rows], rows, self._tol)[1] <= MOST_RETAKEN:
                 return single
         return GaussianLogs(*terms, np.float64)
-
-    def _suits_products(self, targets: int) -> bool:
-        count, dim = self.sample.points.shape
-        few = count <= SMALL_SAMPLE and count * targets <= FEW_PAIRS
-        return isinstance(self.profile, GaussianProfile) and (few or dim >= PRODUCT_DIMENSION)
 
     @cached_property
     def _double(self) -> LogSums:
@@ -178,15 +173,19 @@ class LogDensity(Cached):
             logs[rest] = self._exactly(y[rest], None if own is None else own[rest])
         return logs
 
-    def _log_densities(self, y: Floats, own: Indices | None) -> Floats:
+    def _log_sums(self, y: Floats, own: Indices | None) -> Floats:
+        points = self.sample.points
+        if len(points) <= SMALL_SAMPLE and len(points) * len(y) <= FEW_PAIRS:
+            return few_log_sums(self._formula, points, self.sample.weights, y, own)
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            if self._suits_products(len(y)):
-                logs = self._products(y, own, max(self._tol, DOUBLE_PRODUCTS))
-            elif self.grids is None:
-                logs = self._by_tree(y, own, self._tol)
-            else:
-                logs = self._by_grids(self.grids, y, own)
-        dim = y.shape[1]
+            if isinstance(self.profile, GaussianProfile) and y.shape[1] >= PRODUCT_DIMENSION:
+                return self._products(y, own, max(self._tol, DOUBLE_PRODUCTS))
+            if self.grids is None:
+                return self._by_tree(y, own, self._tol)
+            return self._by_grids(self.grids, y, own)
+
+    def _log_densities(self, y: Floats, own: Indices | None) -> Floats:
+        logs, dim = self._log_sums(y, own), y.shape[1]
         logs -= self.profile.log_volume(dim) + dim * math.log(self.bandwidth)
         return logs
 

@@ -13,7 +13,7 @@ from slicewise._core.threads import blocks
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.gaussian_grid import CubePlan, cube_plan
 from slicewise.estimators.grams import Gram, RadialGram
-from slicewise.estimators.stored import StoredMatrix
+from slicewise.estimators.nystrom import Nystrom
 from slicewise.kernels import Gaussian
 from slicewise.kernels.formula import DISTANCE
 from slicewise.sums.exact import ExactSums
@@ -24,6 +24,7 @@ from slicewise.sums.planner import climb_fourier
 from slicewise.sums.problem import Problem
 from slicewise.sums.search import Search, Side
 from slicewise.sums.solving import apply_plan, column_units
+from slicewise.sums.stored import MOST_BYTES, StoredMatrix
 
 GUIDE_PROBES = 192
 # All pairs err only by rounding, and a Gaussian's grid hardly more: a part of the probes will do.
@@ -31,12 +32,16 @@ THINNING = 6
 ROWS_PER_READ = 2**16
 # The first landmarks: cell means, and then points that are far from all of those.
 CENTRAL_SEEDS, REMOTE_SEEDS = 3 * LEAF, 32
-MOST_LANDMARKS = 128 * LEAF
+MOST_LANDMARKS = 170 * LEAF
 # The error of a smooth kernel falls at least as this power of the number of landmarks. Where that
 # promises enough within the first factor, they grow so. Otherwise they grow by the second.
 SLOW_RATE, SHORT_STEP, LONG_STEP = 1.2, 6.0, 3.0
 # With fewer points for each landmark than this, the exact operator is about as quick.
 POINTS_PER_LANDMARK = 10
+# With this many points for each, landmarks are worth choosing well, and no attempt costs much.
+AMPLE_POINTS = 100
+# Values are uneven if their mean square is this many times their squared mean.
+UNEVEN = 8.0
 # The rows farthest from the seeds are exact: one for this many landmarks.
 LANDMARKS_PER_EXACT_ROW = 8
 # Landmarks magnify rounding, so float32 must leave them this much room.
@@ -56,8 +61,14 @@ def nearest_squares(landmarks: Floats, y: Floats) -> Floats:
     return squares
 
 
+def are_uneven(values: Floats) -> bool:
+    return bool(len(values) * (values @ values) > UNEVEN * values.sum() ** 2)
+
+
 def storing_pays(gram: Gram, x: Floats) -> bool:
-    return gram.is_costly(x.shape[1]) and StoredMatrix.holds_most(x)
+    """Whether a stored matrix would be far quicker than one that is computed for each product."""
+    fits = 2 * len(x) ** 2 < MOST_BYTES  # half of it, in float32
+    return fits and isinstance(gram, RadialGram) and gram.is_costly(x.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +85,15 @@ class Probes:
         norms: Floats = np.sqrt(self.weights @ values**2)
         return norms
 
-    def thinned(self, step: int) -> "Probes":
-        rows, chances, sums = self.rows[::step], self.chances[::step], self.sums[::step]
-        return Probes(rows, chances / step, sums, self.weights[::step] * step)
-
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """One fixed symmetric map. A plan's points may be float32 offsets from `origin`."""
+    """One fixed symmetric map. If it has an `origin`, its plan works on float32 offsets from that."""
 
     gram: Gram
     x: Floats
     plan: Plan | None = None
-    origin: Floats | float = 0.0
+    origin: Floats | None = None
 
     @property
     def exact(self) -> bool:
@@ -103,8 +110,11 @@ class Operator:
 
     @cached_property
     def _stored(self) -> StoredMatrix | None:
-        pays = self.method == "exact" and storing_pays(self.gram, self.points)
-        return StoredMatrix(self.gram, self.points) if pays else None
+        if not isinstance(self.gram, RadialGram):
+            return None
+        return StoredMatrix.of(
+            self.plan or Plan(ExactSums(Problem(self.x, self.x, self.gram.kernel, 0.0)))
+        )
 
     def at(self, rows: Indices, weights: Floats) -> Floats:
         """Return some rows of a plan's product."""
@@ -115,7 +125,7 @@ class Operator:
     def _parts(self, weights: Floats) -> Iterator[tuple[slice, Floats]]:
         plan, count = self.plan, len(weights)
         if self._stored is not None:
-            yield slice(None), self._stored(weights)
+            yield slice(None), self._stored.product(weights, False)
         elif plan is None:
             yield slice(None), self.gram.sums(self.x, self.x, weights)
         elif count <= ROWS_PER_READ or not isinstance(plan.approximation, Landmarks):
@@ -152,7 +162,7 @@ class Operators:
         self._count = 0
         self._single_left, self._strictness = self._single is not x, 1.0
         # Landmarks are evaluated for each product, and a stored matrix only once.
-        points_each = POINTS_PER_LANDMARK * (4 if storing_pays(gram, self._single) else 1)
+        points_each = POINTS_PER_LANDMARK * (4 if storing_pays(gram, x) else 1)
         self._most = min(MOST_LANDMARKS, len(x) // points_each)
 
     def _problem(self, single: bool, tol: float = 0.0) -> Problem:
@@ -170,6 +180,20 @@ class Operators:
         landmarks = replace(Landmarks.none_yet(problem, softened=False), points=start)
         added = landmarks.extended(problem, count - len(known), self.rng).points[len(known) :]
         return np.concatenate([known, added + self._origin])
+
+    def where_missed(self, rows: Indices, missed: Floats, count: int) -> Floats:
+        """Draw up to `count` of these rows, each in proportion to what landmarks miss of it."""
+        count = min(count, int(np.count_nonzero(missed)))
+        drawn = self.rng.choice(rows, count, replace=False, p=missed / missed.sum())
+        return np.asarray(self.x[drawn])
+
+    def _grown(self, known: Floats, count: int) -> Floats:
+        """In few dimensions, what is missed lies in the tails, and landmarks there help most."""
+        if len(known) > len(self.seeds) and len(self.x) > AMPLE_POINTS * len(known):
+            rows = self.rng.choice(len(self.x), 4 * count, replace=False)
+            if are_uneven(missed := Nystrom.of(self.gram, known).missed(self.x[rows])):
+                return np.concatenate([known, self.where_missed(rows, missed, count - len(known))])
+        return self.more_landmarks(known, count)
 
     @cached_property
     def _central_seeds(self) -> Floats:
@@ -195,24 +219,24 @@ class Operators:
         parts = zip((0.15, 0.6, 0.25), (steep, gentle, own), strict=True)
         return np.asarray(sum(share / part.sum() * part for share, part in parts))
 
-    def probes(self, weights: Floats, count: int, of: Operator | None = None) -> Probes:
-        """Sum exactly at about `count` fresh rows, most of them remote.
-
-        Probes `of` landmarks are in their precision, which has been found to be ample.
-        """
-        if of and (of.method == "exact" or isinstance(of.plan, CubePlan)):
-            count //= THINNING
+    def probes(self, weights: Floats, count: int, x: Floats | None = None) -> Probes:
+        """Sum exactly at about `count` fresh rows, most of them remote, of these working points."""
         own = self._row_weights[self._remote_first]
         chances = np.minimum(count * self._shares, 1.0)
         # Evenly spaced along the ranks, so that no long run of them is missed.
         ends = np.cumsum(chances)
         ranks = np.searchsorted(ends, np.arange(self.rng.random(), ends[-1]))
         rows, chances = self._remote_first[ranks], chances[ranks]
-        x = of.points if of and of.plan and of.plan.approximation else self.x
-        unit = unit_of(weights)
+        x, unit = self.x if x is None else x, unit_of(weights)
         scaled = np.divide(weights, unit, out=np.empty(weights.shape, x.dtype))
         sums = self.gram.sums(x, x[rows], scaled) * unit
         return Probes(rows, chances, sums, own[ranks] / chances)
+
+    def check_probes(self, operator: Operator, weights: Floats, count: int) -> Probes:
+        """Landmarks are probed in their own precision, which has been found to be ample."""
+        if operator.method == "exact" or isinstance(operator.plan, CubePlan):
+            return self.probes(weights, count // THINNING)
+        return self.probes(weights, count, operator.points)
 
     def _excess(self, plan: Plan, weights: Floats, guide: Probes, allowed: Floats) -> float:
         """Return the plan's error over what is allowed, in the worst column."""
@@ -232,24 +256,33 @@ class Operators:
         plan = cube_plan(self._problem(False, min(accuracy, 1e-3)), columns)
         return None if plan is None else Operator(self.gram, self.x, plan)
 
-    def _grid(self, weights: Floats, guide: Probes, allowed: Floats) -> Plan | None:
+    def _grid(self, weights: Floats, allowed: Floats) -> Operator | None:
+        if self._gaussian_grids:
+            # The entries' errors add up to a small part of this bound.
+            bounds = np.sqrt(len(self.x) * self._row_weights.sum()) * np.linalg.norm(
+                weights, axis=0
+            )
+            accuracy = 10 * float(np.min(allowed / np.maximum(bounds, allowed)))
+            return self.gaussian_grid(accuracy, weights.shape[1])
+        guide = self.probes(weights, GUIDE_PROBES)
         sizes = np.maximum(guide.norms(guide.sums), allowed)
         exact = ExactSums(self._problem(False, min(float(np.min(allowed / sizes)), 1e-3) / 2))
         search = Search([Side(exact, weights / column_units(weights))], self.rng, reusable=True)
         # The operator serves many products, so it may cost as much to plan as one exact product.
         search.budget = search.exact_cost
         outcome = climb_fourier(search)
-        return None if outcome is None else outcome.plan
+        return None if outcome is None else Operator(self.gram, self.x, outcome.plan)
 
-    def _landmarks(
-        self, single: bool, weights: Floats, guide: Probes, allowed: Floats
-    ) -> Plan | None:
+    def _landmarks(self, single: bool, weights: Floats, allowed: Floats) -> Plan | None:
         exact, points, most = ExactSums(self._problem(single)), self.seeds, self._most
+        if max(self._count, len(points)) > most:
+            return None
+        guide = self.probes(weights, GUIDE_PROBES, exact.problem.x)
         none_yet = Landmarks.none_yet(exact.problem, softened=False)
         # The error falls as a power of the count. The first guess at that is hopeful.
         rate, last, near = 4.0, None, False
         while (count := max(self._count, len(points))) <= most:
-            points = self.more_landmarks(points, count) if count > len(points) else points
+            points = self._grown(points, count) if count > len(points) else points
             offsets = (points - self._origin).astype(np.float32) if single else points
             remote = np.sort(self._remote_first[: count // LANDMARKS_PER_EXACT_ROW])
             plan = Plan(exact, replace(none_yet, points=offsets), remote, remote)
@@ -261,7 +294,8 @@ class Operators:
                 rate = max(math.log(last[1] / excess) / math.log(count / last[0]), 0.5)
             last = count, excess
             # In few dimensions the error falls ever faster, and small steps are cheap beside n².
-            if count == most or (count * excess ** (1 / (1.5 * rate)) > most and 16 * count > most):
+            hopeless = count * excess ** (1 / (1.5 * rate)) > most
+            if count == most or (hopeless and AMPLE_POINTS * count > len(self.x)):
                 break
             growth = max((1.25 * excess) ** (1 / SLOW_RATE), 1.5)
             near = rate >= 1 and growth < SHORT_STEP and count * growth < most
@@ -275,27 +309,17 @@ class Operators:
             return Operator(self.gram, self.x)
         allowed = np.maximum(allowed * self._strictness, np.finfo(float).tiny)
         self._strictness /= 1.5
-        if self._gaussian_grids:
-            # The entries' errors add up to a small part of this bound.
-            bounds = np.sqrt(
-                len(self.x) * self._row_weights.sum() * np.vecdot(weights.T, weights.T)
-            )
-            accuracy = 10 * float(np.min(allowed / np.maximum(bounds, 1e-3 * allowed)))
-            found = self.gaussian_grid(accuracy, weights.shape[1])
-            self._grids_left = 0 if found is None else self._grids_left - 1
-            if found is not None:
-                return found
-        step = THINNING if self._grids_left or len(self.seeds) <= self._most else 1
-        guide = self.probes(weights, step * GUIDE_PROBES // THINNING)
-        if self._grids_left:
+        if self._grids_left and (grid := self._grid(weights, allowed)) is not None:
             self._grids_left -= 1
-            if (grid := self._grid(weights, guide, allowed)) is not None:
-                return Operator(self.gram, self.x, grid)
-            self._grids_left = 0
-        single, few = Plan(ExactSums(self._problem(True))), guide.thinned(step)
-        rounding = self._excess(single, weights, few, allowed) if self._single_left else np.inf
+            return grid
+        self._grids_left, single, rounding = 0, Plan(ExactSums(self._problem(True))), np.inf
+        if self._single_left:
+            few = self.probes(weights, GUIDE_PROBES // THINNING)
+            rounding = self._excess(single, weights, few, allowed)
         in_single = rounding * LANDMARK_ROUNDING <= 1
-        if (plan := self._landmarks(in_single, weights, guide, allowed)) is not None:
-            return Operator(self.gram, self.x, plan, self._origin if in_single else 0.0)
+        if (plan := self._landmarks(in_single, weights, allowed)) is not None:
+            return Operator(self.gram, self.x, plan, self._origin if in_single else None)
         self._single_left = False
-        return Operator(self.gram, self.x, single if rounding <= 1 else None, self._origin)
+        if rounding <= 1:
+            return Operator(self.gram, self.x, single, self._origin)
+        return Operator(self.gram, self.x)

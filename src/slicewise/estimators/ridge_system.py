@@ -18,22 +18,27 @@ from slicewise.estimators.coreset import coreset_inverse
 from slicewise.estimators.expansion import Expansion, expansion
 from slicewise.estimators.grams import Gram, LinearGram, RadialGram
 from slicewise.estimators.nystrom import ROUNDING, Nystrom
-from slicewise.estimators.operators import Operator, Operators, storing_pays, unit_of
-from slicewise.estimators.stored import STORED_BYTES
+from slicewise.estimators.operators import (
+    MOST_LANDMARKS,
+    Operator,
+    Operators,
+    are_uneven,
+    storing_pays,
+    unit_of,
+)
 from slicewise.sums import costs
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import LARGEST_DIMENSION
 from slicewise.sums.problem import Problem
 from slicewise.sums.solving import planning
+from slicewise.sums.stored import MOST_BYTES
 
 # Up to the first size a factorisation is quickest. Up to the second it is the last resort.
 SMALL_SYSTEM, LARGEST_FACTORISATION = 1500, 20_000
 MOST_STEPS = 5000
 # From this many rows on, a grid's products cost far less than a pass over landmarks.
 GRID_ROWS, MOST_GRID_STEPS = 20_000, 1000
-MOST_LANDMARKS = 4096
-# Values are uneven if their mean square is this many times their squared mean.
-UNEVEN = 8.0
+LARGEST_PRECONDITIONER = 4096
 CHECK_PROBES = 384
 # The shares of the goal that the operator, the solver and the two together may use.
 OPERATOR_SHARE, SOLVER_SHARE, CHECK_SHARE = 0.45, 0.6, 0.85
@@ -178,16 +183,22 @@ class RidgeSystem:
     def _costs(self) -> tuple[float, float]:
         """What one pair costs in float64, and one product with the matrix."""
         (count, dim), columns = self.x.shape, self.y.shape[1]
-        stored = STORED_ENTRY * count**2 / 2 if storing_pays(self.gram, self.x) else math.inf
         if not isinstance(self.gram, RadialGram):
-            return NUMPY_PAIR, min(NUMPY_PAIR * count**2, stored)
+            return NUMPY_PAIR, NUMPY_PAIR * count**2
         problem = Problem(self.x, self.x, self.gram.kernel, 0.0)
-        product = ExactSums(problem).cost(columns) / 2 + costs.STEP
-        on_grid = count * columns * GRID_POINT * dim if dim <= LARGEST_DIMENSION else math.inf
-        return problem.pair_cost(columns), min(product, on_grid, stored)
+        pair = problem.pair_cost(columns)
+        ways = [
+            ExactSums(problem).cost(columns) / 2 + costs.STEP,
+            2 * count * MOST_LANDMARKS * pair,
+        ]
+        if dim <= LARGEST_DIMENSION:
+            ways.append(count * columns * GRID_POINT * dim)
+        if storing_pays(self.gram, self.x):
+            ways.append(STORED_ENTRY * count**2 / 2)
+        return pair, min(ways)
 
     def _keeps_features(self, landmarks: float) -> bool:
-        fits = 8 * len(self.x) * landmarks <= STORED_BYTES
+        fits = 8 * len(self.x) * landmarks <= MOST_BYTES
         return fits and self.gram.is_costly(self.x.shape[1])
 
     def _step_cost(self, landmarks: float) -> float:
@@ -198,14 +209,13 @@ class RidgeSystem:
         """Guess it, if the landmarks miss this much of the diagonal of D K D in all."""
         steps = 3.5 * math.sqrt(1 + 7 * missed / landmarks / self.alpha)
         set_up = MULTIPLY_ADD * landmarks**2 * (len(self.x) / 2 + 3 * landmarks)
-        return (
-            set_up + len(self.x) * landmarks * self._costs[0] + steps * self._step_cost(landmarks)
-        )
+        set_up += len(self.x) * landmarks * self._costs[0]
+        return set_up + steps * self._step_cost(landmarks)
 
     def _landmarks(self, operators: Operators) -> tuple[Nystrom, float]:
         """Add landmarks while they promise to save time. Return the diagonal that they miss."""
         rng, size, count = operators.rng, len(self.x), 0
-        candidates, most = operators.seeds, min(MOST_LANDMARKS, size // 4)
+        candidates, most = operators.seeds, min(LARGEST_PRECONDITIONER, size // 4)
         while True:
             nystrom = Nystrom.of(self.gram, candidates, least=0.1 * self.alpha / self.weights.sum())
             rows = rng.choice(size, int(np.clip(size // 64, 256, 2**15)), replace=False)
@@ -214,29 +224,27 @@ class RidgeSystem:
             if missed <= self.alpha or count < 1.05 * before:
                 return nystrom, missed
             # In few dimensions, what is missed lies in the tails, and a few landmarks there help.
-            shares = rests / rests.sum()
-            uneven = len(rows) * (shares @ shares) > UNEVEN
+            uneven = are_uneven(rests)
             choices = [int(count * growth) for growth in (1, 1.5, 2.2, 3) if count * growth <= most]
             falls = {m: (count / m) ** (4 if uneven else 1) for m in choices or [count]}
             guesses = {m: self._total_cost(m, missed * fall) for m, fall in falls.items()}
             if (best := min(guesses, key=guesses.__getitem__)) == count:
                 return nystrom, missed
             if uneven:
-                added = min(best - count, int(np.count_nonzero(shares)))
-                new = rng.choice(rows, added, replace=False, p=shares)
-                candidates = np.concatenate([nystrom.landmarks, self.x[new]])
+                new = operators.where_missed(rows, rests, best - count)
+                candidates = np.concatenate([nystrom.landmarks, new])
             else:
                 candidates = operators.more_landmarks(nystrom.landmarks, best)
 
     def _preconditioner(self, nystrom: Nystrom, missed: float) -> Callable[..., Floats]:
         """Return the inverse of D F Fᵀ D + shift, by Woodbury's identity."""
         shift, roots = self.alpha + missed / len(self.x), self._roots
-        kept = None
+        kept: Floats | None = None
         if self._keeps_features(len(nystrom.landmarks)):
             kept = roots * nystrom.features(self.x)
-        inner = (
-            nystrom.moments(self.x, roots[:, 0], shift / 10)[0] if kept is None else kept.T @ kept
-        )
+            inner = kept.T @ kept
+        else:
+            inner = nystrom.moments(self.x, roots[:, 0], shift / 10)[0]
         # Below this, the difference in Woodbury's identity is all rounding.
         shift = max(shift, 1e-11 * float(inner.trace()))
         suits_single = inner.trace() < SINGLE_CONDITION * shift
@@ -248,7 +256,7 @@ class RidgeSystem:
                 carried = linalg.cho_solve(factor, kept.T @ residuals, check_finite=False)
                 return np.asarray((residuals - kept @ carried) / shift)
             features, x, unit = nystrom, self.x, unit_of(residuals)
-            if suits_single and beside and beside.points.dtype == np.float32:
+            if suits_single and beside and beside.origin is not None:
                 landmarks = (nystrom.landmarks - beside.origin).astype(np.float32)
                 features, x = replace(nystrom, landmarks=landmarks), beside.points
             projected = features.project(x, roots * (residuals / unit))
@@ -256,6 +264,17 @@ class RidgeSystem:
             return (residuals - roots * features.combine(x, carried) * unit) / shift
 
         return inverse
+
+    def _passes(
+        self, operators: Operators, operator: Operator, solution: Floats, residuals: Floats
+    ) -> bool:
+        """Check the true residuals: the operator's own, and what exact probes add to their norm."""
+        probes = operators.check_probes(operator, self._roots * solution, CHECK_PROBES)
+        rows, roots = probes.rows, self._roots[probes.rows]
+        true = self.y[rows] - probes.sums - self.alpha * solution[rows] / roots
+        added = probes.norms(true) ** 2 - probes.norms(residuals[rows] / roots) ** 2
+        goals = self._goals(solution, CHECK_SHARE)
+        return bool((_norms(residuals) ** 2 + added <= goals**2).all())
 
     def _on_grid(self, operators: Operators) -> Fit | None:
         count, columns = self.y.shape
@@ -274,12 +293,10 @@ class RidgeSystem:
         )
         if steps is None:
             return None
-        # These residuals peak at a few rows, so probes serve only for the grid's own error.
         dual = self._roots * solution
-        sums, probes = grid(dual), operators.probes(dual, CHECK_PROBES, grid)
-        errors = _norms(self._roots * (self.y - sums) - self.alpha * solution)
-        errors += probes.norms(probes.sums - sums[probes.rows])
-        passed = (errors <= self._goals(solution, CHECK_SHARE)).all()
+        # The recurrence may drift at the coreset's few rows, which probes would miss.
+        residuals = self._roots * (self.y - grid(dual)) - self.alpha * solution
+        passed = self._passes(operators, grid, solution, residuals)
         return Fit(expansion(grid, dual), dual, max(steps, 1)) if passed else None
 
     def _by_landmarks(self, operators: Operators) -> Fit | None:
@@ -303,10 +320,7 @@ class RidgeSystem:
             taken = conjugate_gradients(product, inverse, solution, residuals, goals, most)
             if taken is not None:
                 steps, typical = steps + taken, solution
-                probes = operators.probes(roots * solution, CHECK_PROBES, operator)
-                own = self.alpha * solution[probes.rows] / roots[probes.rows]
-                errors = probes.norms(self.y[probes.rows] - probes.sums - own)
-                if (errors <= self._goals(solution, CHECK_SHARE)).all():
+                if self._passes(operators, operator, solution, residuals):
                     dual = roots * solution
                     return Fit(expansion(operator, dual), dual, max(steps, 1))
             else:

@@ -20,13 +20,12 @@ from slicewise._core.threads import blocks, map_jobs, serial_blas, thread_count
 from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.estimators.bandwidths import weighted_variances
 from slicewise.estimators.grams import (
-    FEWEST_IN_SINGLE,
     FunctionGram,
     Gram,
     LinearGram,
     RadialGram,
+    both_in_single,
     make_gram,
-    single_offsets,
 )
 from slicewise.estimators.inputs import (
     as_input_errors,
@@ -124,6 +123,11 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 variance = variances.mean() + (means - means[0]).var()
                 default = default / variance if variance else 1.0
             gamma = None
+        elif gamma == 0 and self.kernel != "linear":
+            raise InputError(
+                "gamma is 0, which makes the kernel a constant that separates nothing: take "
+                "'scale', 'auto' or a positive number"
+            )
         gram = make_gram(self, x, gamma, default, generator(self.random_state))
         _check_convex(gram)
         return LinearGram.centred(x) if isinstance(gram, LinearGram) else gram
@@ -220,34 +224,31 @@ class KernelSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A positive value speaks for a pair's first class, but for the second of only two."""
         return -1.0 if len(self.classes_) == 2 else 1.0
 
-    def _class_sums(self, vectors: Floats, y: Floats, dual: Floats) -> Floats:
-        """Return each machine's sum over its two classes."""
+    def _values(self, vectors: Floats, y: Floats) -> Floats:
+        """Return each machine's values, given the support vectors in the precision of `y`."""
+        dual = self.dual_coef_
         if len(self.classes_) == 2 and len(vectors):
-            return self._gram.sums(vectors, y, dual.T)
+            return np.asarray(self._gram.sums(vectors, y, dual.T) + self._intercepts)
         classes, ends = len(self.classes_), np.cumsum(self.n_support_)
         sums = np.zeros((len(y), classes, classes - 1))
         for k in np.flatnonzero(self.n_support_):
             own = slice(ends[k] - self.n_support_[k], ends[k])
             sums[:, k] = self._gram.sums(vectors[own], y, dual[:, own].T)
         first, second = _pairs(classes)
-        return np.asarray(sums[:, first, second - 1] + sums[:, second, first])
+        return np.asarray(sums[:, first, second - 1] + sums[:, second, first] + self._intercepts)
 
     def _pairwise(self, y: Floats) -> Floats:
-        return self._class_sums(self.support_vectors_, y, self.dual_coef_) + self._intercepts
+        return self._values(self.support_vectors_, y)
 
     def _roughly(self, y: Floats) -> Floats:
         """Return values with the signs of `_pairwise`: from float32, wherever that is sure."""
-        vectors, origin, dual = self.support_vectors_, self._origin, self.dual_coef_
-        if (
-            origin is None
-            or len(y) < FEWEST_IN_SINGLE
-            or (targets := single_offsets(y, origin)) is None
-        ):
+        origin = self._origin
+        single = None if origin is None else both_in_single(self.support_vectors_, y, origin)
+        if single is None:
             return self._pairwise(y)
         assert isinstance(self._gram, RadialGram)
-        sources = (vectors - origin).astype(np.float32)
-        values = self._class_sums(sources, targets, dual) + self._intercepts
-        doubts = self._gram.single_errors(targets)[:, None] * self._masses
+        values = self._values(*single)
+        doubts = self._gram.single_errors(single[1])[:, None] * self._masses
         if len(unsure := np.flatnonzero(~(np.abs(values) > doubts).all(axis=1))):
             values[unsure] = self._pairwise(y[unsure])
         return values

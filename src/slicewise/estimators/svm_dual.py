@@ -1,17 +1,19 @@
 """The dual problem of a two-class support vector machine, solved by working sets.
 
 A few hundred rows are optimised at a time on their own small matrix. One kernel sum then brings
-the slopes of all rows up to date, so no row of the whole matrix is ever kept.
+the slopes of all rows up to date, so the whole matrix is needed only if its entries are costly.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from slicewise._backends.cpu.smo import optimise
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.grams import Gram, RadialGram
+from slicewise.estimators.numbered_gram import NumberedGram
 from slicewise.sums.geometry import NO_ROWS
 
 SMALLEST_WORKING_SET, LARGEST_WORKING_SET = 384, 3072
@@ -76,6 +78,11 @@ class _Solver:
     @property
     def spent(self) -> bool:
         return self.steps >= self.most_steps or self.stopped()
+
+    def work_on(self, rows: _Rows, gram: Gram, x: Floats, store: bool) -> None:
+        self.gram, rows.x = gram, x
+        if store and NumberedGram.suits(gram, x):
+            self.gram, rows.x = NumberedGram(gram, x), cast(Floats, np.arange(len(x)))
 
     def _pull(self, sources: Floats, change: Floats, targets: Floats) -> Floats | float:
         if not len(moved := np.flatnonzero(change)):
@@ -162,17 +169,21 @@ def fit_machine(
     signs, solver = np.sign(limits), _Solver(gram, most_steps, stopped)
     bounds = np.array([np.minimum(limits, 0), np.maximum(limits, 0)])
     rows = _Rows(x, np.zeros(len(x)), signs.copy(), bounds)
-    doubts = np.zeros(len(x))
+    doubts: Floats = np.zeros(len(x))
     if len(x) <= SMALLEST_WORKING_SET:
         solver.round(rows, np.arange(len(x)), min(tol, SMALL_GAP))
     elif single is not None and 1e-12 < np.abs(limits).max() < 1e4:
-        rows.x, goal = single, max(0.9 * tol, 1e-4)
+        goal = max(0.9 * tol, 1e-4)
+        solver.work_on(rows, gram, single, store=len(x) > WHOLE_MATRIX)
         if len(x) <= WHOLE_MATRIX:
             solver.round(rows, np.arange(len(x)), goal)
         while rows.gap() > goal and solver.phase(rows, goal):
             pass
         assert isinstance(gram, RadialGram)
-        rows.x, doubts = x, solver.moved * gram.single_errors(single)
+        doubts = solver.moved * gram.single_errors(single)
+        solver.work_on(rows, gram, x, store=False)
+    else:
+        solver.work_on(rows, gram, x, store=True)
     solver.finish(rows, signs, doubts, tol)
     rising, falling = rows.movable()
     top, bottom, free = rising.max(), falling.min(), rows.slopes[rows.free()]

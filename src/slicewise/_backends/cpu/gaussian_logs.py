@@ -1,4 +1,4 @@
-"""Logarithms of Gaussian sums from matrix products, for many dimensions or few points.
+"""Logarithms of Gaussian sums from matrix products, for many dimensions.
 
 The product x·y cancels, so each exponent is known only within a margin. A term whose margin is too
 wide, and which may be large enough to matter, is taken again from differences in float64.
@@ -11,6 +11,7 @@ import numpy as np
 
 from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
 from slicewise._backends.cpu.formulas import LOG2_E
+from slicewise._backends.cpu.log_sums import NO_ROWS
 from slicewise._backends.cpu.vectors import (
     any_less,
     exp2,
@@ -137,7 +138,7 @@ class GaussianLogs:
         state = np.zeros((3, len(y)))
         state[::2] = -np.inf
         sources = self._points, self._log_weights, self._terms, np.empty(WIDEST, dtype)
-        targets = y, np.empty(0, np.intp) if own is None else own, terms, state
+        targets = y, NO_ROWS if own is None else own, terms, state
         limits, retaken = (self._rate, tol, math.log2(tol / 4 / count)), 0
         for first in range(0, count, SOURCES_PER_BLOCK):
             products = offsets @ self._offsets[first : first + SOURCES_PER_BLOCK].T

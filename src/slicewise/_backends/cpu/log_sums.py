@@ -22,8 +22,10 @@ from slicewise._backends.cpu.vectors import (
     exp2,
     filled,
     if_less,
+    lane_sum,
     lanes,
     load,
+    load_first,
     log2,
     smaller,
     sqrt,
@@ -33,6 +35,7 @@ from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats, Indices
 
 MOST_PANELS_PER_JOB = 64
+NO_ROWS: Indices = np.empty(0, np.intp)
 
 
 class Decay(IntEnum):
@@ -54,6 +57,9 @@ class LogFormula:
     decay: Decay
     length: float
     coefficients: tuple[float, ...] = (1.0,)
+
+    def encoded(self, dtype: np.dtype[Any]) -> tuple[int, Floats]:
+        return int(self.decay), np.array((self.length, *self.coefficients), dtype)
 
 
 @subroutine
@@ -190,6 +196,57 @@ def _run(
             out[start + lane] = state[0, lane] / LOG2_E + np.log(np.float64(total))
 
 
+@subroutine
+def _row_squares(x: Any, y: Any, row: int, out: Any) -> None:
+    """Fill `out` with one target's squared distances, four at a time. The last source repeats."""
+    last, dim, width = x.shape[0] - 1, x.shape[1], lanes(x)
+    whole = dim - dim % width
+    for j in range(0, out.shape[0], 4):
+        p, q = min(j, last) * dim, min(j + 1, last) * dim
+        r, s = min(j + 2, last) * dim, min(j + 3, last) * dim
+        rest = dim - whole
+        at = load_first(y, row * dim + whole, rest)
+        a, b = at - load_first(x, p + whole, rest), at - load_first(x, q + whole, rest)
+        c, d = at - load_first(x, r + whole, rest), at - load_first(x, s + whole, rest)
+        a, b, c, d = a * a, b * b, c * c, d * d
+        for k in range(0, whole, width):
+            at = load(y, row * dim + k)
+            e, f = at - load(x, p + k), at - load(x, q + k)
+            g, h = at - load(x, r + k), at - load(x, s + k)
+            a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
+        out[j], out[j + 1] = lane_sum(a), lane_sum(b)
+        out[j + 2], out[j + 3] = lane_sum(c), lane_sum(d)
+
+
+@compiled
+def _run_few(x: Any, weights: Any, y: Any, own: Any, function: Any, out: Any, scratch: Any) -> None:
+    logs, log_weights = scratch[0], scratch[1]
+    for j in range(logs.shape[0]):
+        log_weights[j] = np.log2(weights[j]) if j < x.shape[0] else -np.inf
+    for row in range(y.shape[0]):
+        _row_squares(x, y, row, logs)
+        _to_logs(logs, logs.shape[0], function[0], function[1])
+        if own.shape[0]:
+            logs[own[row]] = -np.inf
+        top, total = -1.7e308, filled(x, 0.0)
+        for j in range(logs.shape[0]):
+            logs[j] += log_weights[j]
+            top = logs[j] if logs[j] > top else top
+        for j in range(0, logs.shape[0], lanes(x)):
+            total += exp2(load(logs, j) - top)
+        out[row] = top / LOG2_E + np.log(lane_sum(total))
+
+
+def few_log_sums(
+    formula: LogFormula, x: Floats, weights: Floats, y: Floats, own: Indices | None
+) -> Floats:
+    """Return what `LogSums` does, in one call, for too few float64 pairs to be worth a tree."""
+    out, scratch = np.empty(len(y)), np.empty((2, len(x) + -len(x) % (VECTOR_BYTES // 8)))
+    left_out, function = NO_ROWS if own is None else own, formula.encoded(x.dtype)
+    _run_few(read_only(x), read_only(weights), read_only(y), left_out, function, out, scratch)
+    return out
+
+
 @dataclass(frozen=True, eq=False)
 class LogSums:
     """The points and boxes of a `BoxTree` in one precision, with positive weights."""
@@ -211,12 +268,12 @@ class LogSums:
         `homes` are the targets' leaves, in rising order. A source is skipped only if F at its
         distance is below `share` times the sum.
         """
-        (count, dim), dtype, formula = self.points.shape, self.points.dtype, self.formula
+        (count, dim), dtype = self.points.shape, self.points.dtype
         width = VECTOR_BYTES // dtype.itemsize
-        function = int(formula.decay), np.array((formula.length, *formula.coefficients), dtype)
+        function = self.formula.encoded(dtype)
         floors = np.array([np.finfo(dtype).min, math.log2(share)], dtype)
         sources = read_only(self.points), read_only(self.log_weights)
-        out, left_out = np.empty(len(y)), homes[:0] if own is None else own
+        out, left_out = np.empty(len(y)), NO_ROWS if own is None else own
 
         def work(part: slice) -> None:
             shapes = (1, dim + 1, width), (LEAF * width,), (width,), (3, width)
