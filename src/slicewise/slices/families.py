@@ -104,7 +104,7 @@ def _given_rows(value: UserArray) -> Floats:
     if getattr(value, "requires_grad", False) or is_traced(value):
         raise InputError(
             "the directions of slices are constants, and cannot be traced or get a gradient: pass "
-            "their numbers, or to learn them, project the points on them and take slices=np.eye(count)"
+            "their numbers, or to learn them, project the points and take slices=np.eye(count)"
         )
     rows = np.array(checked_points("directions", value)[0], np.float64)
     if np.ndim(value) != 2:
