@@ -1,7 +1,7 @@
 """The rows of sliced distances.
 
 Peers of `sliced_wasserstein` take as many slices as it does, although their independent ones err
-more. Peers of `max_sliced_wasserstein` get more slices or steps until they come as close.
+more. Peers of `max_sliced_wasserstein` get more starts and steps until they come close.
 """
 
 import math
@@ -24,9 +24,11 @@ from benchmarks.ratios.interfaces import (
     torch_gradient,
     two_samples,
 )
-from benchmarks.ratios.rows import TRIAL_POINTS, Peer, Prepare, Row
+from benchmarks.ratios.rows import TRIAL_POINTS, Peer, Row
 
 SLICES, TRUE_SLICES = 256, 1536
+# The best of k random lines in the plane falls short by about (π / 2k)², and a search by 1e-4.
+SLICES_IN_PLANE = 128
 # Slices promise no tolerance. Their error is under the first, and a search ends within the second.
 SLICING_ERROR, SEARCH_ERROR = 0.05, 0.01
 
@@ -71,9 +73,9 @@ def jax_sliced(x, y):
     return jnp.sqrt(jnp.mean((jnp.sort(lines @ x.T) - jnp.sort(lines @ y.T)) ** 2))
 
 
-def random_search(count: int, x, y):
+def random_search(x, y):
     """What POT's `max_sliced_wasserstein_distance` does, in less time."""
-    lines = _lines(count, x)
+    lines = _lines(SLICES_IN_PLANE, x)
     return np.sqrt(_sorted_gaps(lines @ x.T, lines @ y.T).max())
 
 
@@ -81,11 +83,13 @@ def torch_ascent(starts: int, steps: int, x, y):
     torch.manual_seed(0)
     lines = torch.nn.functional.normalize(torch.randn(starts, x.shape[1], dtype=x.dtype))
     adam = torch.optim.Adam([lines.requires_grad_()], 0.5 / math.sqrt(x.shape[1]), maximize=True)
+    cooling = torch.optim.lr_scheduler.LinearLR(adam, 1.0, 0.0, steps)
     for _ in range(steps):
         adam.zero_grad()
         squares = _torch_squares(lines, x, y).mean(1)
         squares.log().sum().backward()
         adam.step()
+        cooling.step()
     return squares.detach().max().sqrt()
 
 
@@ -125,10 +129,6 @@ def _always(function: Callable, *arguments, **options) -> Callable[[Case], Calla
     return lambda case: partial(function, *arguments, **options)
 
 
-def _searcher(name: str, settings: list[Prepare], dims: tuple[int, ...] | None = None) -> Peer:
-    return Peer(name, settings[0], 1, 100_000, finer=tuple(settings[1:]), dims=dims)
-
-
 _ours = _always(sw.sliced_wasserstein, rng=0)
 _pot = _always(ot.sliced_wasserstein_distance, n_projections=SLICES)
 _numpy = on_numpy(_always(numpy_sliced), two_samples)
@@ -143,20 +143,13 @@ NUMPY = [
 DASK = [Peer("Dask", _dask, 1, 200_000)]
 TORCH = [Peer("torch", torch_gradient(_always(torch_sliced)), 1)]
 JAX = [Peer("JAX", jax_gradient(_always(jax_sliced)), 1)]
+_ascents = [
+    on_torch(_always(torch_ascent, *setting), two_samples)
+    for setting in [(1, 25), (1, 50), (1, 100), (4, 100), (4, 400), (32, 400)]
+]
 SEARCHERS = [
-    _searcher(
-        "random slices",
-        [on_numpy(_always(random_search, 2**k), two_samples) for k in range(4, 11)],
-        dims=(2,),
-    ),
-    _searcher(
-        "torch ascent",
-        [
-            on_torch(_always(torch_ascent, *setting), two_samples)
-            for setting in [(1, 25), (1, 50), (1, 100), (4, 100), (16, 200)]
-        ],
-        dims=(32, 768),
-    ),
+    Peer("random slices", on_numpy(_always(random_search), two_samples), 1, 1_000_000, dims=(2,)),
+    Peer("torch ascent", _ascents[0], 1, finer=tuple(_ascents[1:]), dims=(32, 768)),
 ]
 
 _value = partial(Row, "sliced_wasserstein", judge=judge, tol=SLICING_ERROR)
@@ -173,5 +166,6 @@ ROWS = [
         SEARCHERS,
         shortfall,
         SEARCH_ERROR,
+        most_points={768: 100_000},
     ),
 ]

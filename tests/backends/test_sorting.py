@@ -40,6 +40,25 @@ def test_sorts_and_unsorts(law, count, place):
     assert_sorts(np.vstack([law(normal), normal]), place)
 
 
+@pytest.mark.parametrize("law", list(LAWS.values())[:-1], ids=list(LAWS)[:-1])
+@pytest.mark.parametrize("count", [1, 50, 3000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_matches_ranks(law, count, dtype):
+    normal = np.random.default_rng(count).normal(size=(4, count))
+    first = np.vstack([law(normal[:2]), normal[:2]]).astype(dtype)
+    second = np.vstack([normal[2:], law(normal[2:])]).astype(dtype)
+    gaps = np.sort(first).astype(float) - np.sort(second)
+    truth = np.sqrt(np.mean(gaps**2, axis=1))
+    assert_allclose(sorting.match_ranks(first.copy(), second.copy(), slopes=False), truth)
+    slopes = first.copy(), second.copy()
+    assert_allclose(sorting.match_ranks(*slopes, slopes=True), truth)
+    for values, found, sign in zip((first, second), slopes, (1, -1), strict=True):
+        # Equal values may take their partners in any order.
+        expected = sign * gaps / (count * truth[:, None])
+        in_order = np.take_along_axis(found, np.lexsort((-found, values)), 1)
+        assert_allclose(in_order, expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("name", ["normal", "heavy tails", "ties", "descending"])
 def test_ordinary_values_need_no_second_sort(name):
     values = LAWS[name](np.random.default_rng(0).normal(size=(8, 20_000)))

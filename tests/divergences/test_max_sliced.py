@@ -86,3 +86,12 @@ def test_the_search_has_no_unit(unit):
     found = sw.MaxSliced().estimate(x, y, rng=0)
     scaled = sw.max_sliced_wasserstein(unit * x, unit * y, rng=0)
     assert_allclose(scaled / unit, found.value, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_gradient_does_not_turn_with_the_slice(seed):
+    """Turning both samples changes nothing, which one matching's gradient at a kink would deny."""
+    x, y = np.random.default_rng(seed).normal(size=(2, 12, 3))
+    found = sw.MaxSliced().gradients(x, y, rng=0)
+    torque = x.T @ found.x + y.T @ found.y
+    assert np.abs(torque - torque.T).max() < 3e-3 * found.value

@@ -1,7 +1,7 @@
 """Divergences on tensors and JAX arrays."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from slicewise._backends.autodiff.slice_functions import (
 from slicewise._core.inputs import Shape, as_number, check_weight_shape, float_name, point_counts
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Gradients, Wanted, in_given_terms, items
-from slicewise.divergences.max_sliced import MaxSliced
+from slicewise.divergences.max_sliced import MaxSliced, TopFaces
 from slicewise.divergences.mmd import SquaredMMD
 from slicewise.divergences.samples import Batch, BatchShape, Samples
 from slicewise.divergences.sliced import Sliced
@@ -149,16 +149,27 @@ def _on_best_slices(
     """At a maximum, moving the slice changes nothing to first order: the search needs no trace."""
     values = SliceValues(framework, _slices_of(divergence), arrays, 0)
     untracked = {name: framework.detached(a) for name, a in {**arrays, **values.samples}.items()}
-    best = framework.uncompiled(partial(divergence.estimate, **untracked, rng=rng)).best_slice
+    search = TopFaces(
+        **{field.name: getattr(divergence, field.name) for field in fields(MaxSliced)}
+    )
+    top = framework.uncompiled(partial(search.estimate, **untracked, rng=rng))
+    shares = top.slice_values
+    used = [face for face in range(shares.shape[-1]) if shares[..., face].any()]
     batch = BatchShape({name: tuple(np.shape(value)) for name, value in untracked.items()})
-    columns = {}
-    for name, points in values.samples.items():
-        parts = [
-            values.of(points[batch.place(name, i)], best[i][None]) for i in np.ndindex(batch.shape)
-        ]
-        columns[name] = framework.stack(parts).reshape(*batch.shape, -1, 1)
     rule = DivergenceRule(Sliced(divergence.metric, Columns(1), order=1))
-    return framework.apply(rule, {**arrays, **columns}, 0)
+
+    def on_face(face: int) -> UserArray:
+        columns = {}
+        for name, points in values.samples.items():
+            parts = [
+                values.of(points[batch.place(name, i)], top.best_slice[i][face][None])
+                for i in np.ndindex(batch.shape)
+            ]
+            columns[name] = framework.stack(parts).reshape(*batch.shape, -1, 1)
+        return framework.apply(rule, {**arrays, **columns}, 0)
+
+    blend = sum(shares[..., face] * on_face(face) for face in used)
+    return top.value + (blend - framework.detached(blend))
 
 
 def record(divergence: Divergence, framework: Framework, arrays: Arrays, rng: Seed) -> UserArray:

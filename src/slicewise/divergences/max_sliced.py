@@ -1,7 +1,7 @@
 """The largest distance over a family of slices, found by ascent on the sphere."""
 
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import product, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from slicewise.slices.families import DEFAULT_COUNT, SlicesLike
 
 # A climb ends once this many steps together gain less than this share of the value.
 PATIENCE, SMALLEST_GAIN = 6, 1e-6
+# It also ends once its next step promises less than this share.
+SMALLEST_PROMISE = 1e-7
 # A step turns a slice by at most the angle with this tangent.
 LONGEST_STEP = 1.0
 # Random starts are at least this far from parallel, so that they do not all climb one hill.
@@ -29,6 +31,10 @@ LARGEST_COSINE = 0.95
 # best slice, at angles with these tangents, for as long as that gains as much.
 AGREEMENT, HOP_TANGENTS, HOP_ROUNDS = 1e-4, (0.1, 1.0), 3
 DIFFERENCE_STEP = 1e-6
+# In the plane neighbouring slices are nearly alike. So many are tried, or this share if it is more.
+FEWEST_IN_PLANE, THINNING = 32, 8
+# Slices at these angles from the top are added in turn, until they leave no more slope than this.
+FACE_ANGLES, LEVEL = np.geomspace(2e-4, 2e-2, 12), 1e-3
 
 
 class _Climbs(NamedTuple):
@@ -82,11 +88,13 @@ class MaxSliced(SliceDivergence):
         if pair.identical:
             return np.zeros(self.starts), np.resize(drawn, (self.starts, drawn.shape[1])), 0.0
         even = ignores_sign(self._metric, self._family)
+        thinned = even and drawn.shape[1] == 2
+        stride = min(THINNING, max(1, len(drawn) // FEWEST_IN_PLANE)) if thinned else 1
+        candidates = np.vstack([drawn[::stride], axes(drawn.shape[1])])
+        chosen = _best_apart(candidates, pair.distances(candidates), self.starts, even)
         informed = informed_starts(pair, drawn)
         if not even:
             informed = np.vstack([informed, -informed])
-        candidates = np.vstack([drawn, axes(drawn.shape[1])])
-        chosen = _best_apart(candidates, pair.distances(candidates), self.starts, even)
         climbs = climb(pair, np.vstack([informed, chosen]), self.steps).best_first()
         # A top that few climbs reached suggests that there are higher ones that none did.
         good, typical = (climbs.distances[len(climbs.distances) // k] for k in (3, 2))
@@ -111,10 +119,60 @@ class MaxSliced(SliceDivergence):
         return Estimate(value, error, distances, parameters[distances.argmax()].copy())
 
     @serial_blas()
+    def _top(self, samples: Samples, rng: np.random.Generator) -> tuple[float, Floats, Floats]:
+        """Return the value, and slices whose gradients give its own when blended in these shares."""
+        pair = self._pair(samples)
+        distances, parameters, _ = self._search(pair, rng)
+        value, best = float(distances.max()), parameters[distances.argmax()][None]
+        if self._slices_vary(pair.dim) and value > 0 and self._metric.differentiable:
+            return value, *_faces(pair, best)
+        return value, best, np.ones(1)
+
+    @serial_blas()
     def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
-        # At a maximum, moving the slice changes nothing to first order.
-        best = self._estimate(samples.without_weightless_rows(), rng).best_slice
-        return self._pair(samples).gradients(best[None], 1.0, wanted)
+        value, faces, shares = self._top(samples.without_weightless_rows(), rng)
+        pair, totals = self._pair(samples), list[Floats | None]()
+        for face, share in zip(faces[shares > 0], shares[shares > 0], strict=True):
+            found = pair.gradients(face[None], 1.0, wanted)
+            parts = found.x, found.y, found.x_weights, found.y_weights
+            scaled = [None if part is None else float(share) * part for part in parts]
+            totals = [
+                part if total is None else total + part
+                for part, total in zip_longest(scaled, totals)
+            ]
+        return Gradients(value, *totals)
+
+
+class TopFaces(MaxSliced):
+    """Its estimate holds the slices and the shares of `_top`, padded to one size for a batch."""
+
+    def _estimate(self, samples: Samples, rng: np.random.Generator) -> Estimate:
+        value, faces, shares = self._top(samples, rng)
+        spare = len(FACE_ANGLES) + 1 - len(faces)
+        padded = np.pad(faces, ((0, spare), (0, 0)), "edge")
+        return Estimate(value, 0.0, np.pad(shares, (0, spare)), padded)
+
+
+def _faces(pair: SlicedPair, top: Floats) -> tuple[Floats, Floats]:
+    """Return the top and slices about it, and the shares in which their slopes on the sphere cancel.
+
+    The top is often a kink, where several matchings of the points tie. It moves with the points,
+    and only this blend of the matchings' gradients is indifferent to that.
+    """
+    faces, slopes, shares = top, _slopes_on_sphere(pair, top)[1], np.ones(1)
+    for angle in FACE_ANGLES:
+        if np.linalg.norm(left := shares @ slopes) <= LEVEL:
+            break
+        from scipy.optimize import nnls
+
+        beyond = on_sphere(top + angle * on_sphere(left[None]))
+        faces = np.vstack([faces, beyond])
+        slopes = np.vstack([slopes, _slopes_on_sphere(pair, beyond)[1]])
+        # Once they are scaled to add to 1, these shares give the shortest blend.
+        system = np.vstack([np.ones(len(faces)), slopes.T])
+        shares = nnls(system, np.eye(1, len(system))[0])[0]
+        shares /= shares.sum()
+    return faces, shares
 
 
 def _best_apart(candidates: Floats, distances: Floats, count: int, even: bool) -> Floats:
@@ -155,12 +213,14 @@ def climb(pair: SlicedPair, parameters: Floats, steps: int, record: float = 0.0)
     distances, slopes = _slopes_on_sphere(pair, parameters)
     # For a shift of the mean, a rate of 1 lands on the top.
     rates, history = np.ones(len(parameters)), [distances.copy()]
-    gains, active = np.zeros(len(parameters)), np.flatnonzero(slopes.any(axis=1))
+    gains, active = np.zeros(len(parameters)), np.arange(len(parameters))
     for step in range(steps):
+        squared_slopes = np.vecdot(slopes, slopes)
+        np.minimum(rates, LONGEST_STEP / np.sqrt(squared_slopes + 1e-24), out=rates)
+        level = rates * squared_slopes < SMALLEST_PROMISE
+        gains[level], active = 0, active[~level[active]]
         if not active.size:
             break
-        steepness = np.maximum(np.linalg.norm(slopes[active], axis=1), 1e-12)
-        rates[active] = np.minimum(rates[active], LONGEST_STEP / steepness)
         trials = on_sphere(parameters[active] + rates[active, None] * slopes[active])
         found, new_slopes = _slopes_on_sphere(pair, trials)
         better = found > distances[active]

@@ -1,12 +1,12 @@
 """Maps whole samples to slices and derivatives back, on threads and in bounded memory.
 
-Everything on a line is float64: float32 projections would blur tight clusters that lie far apart.
+Values on a line are float64 by default: float32 would blur tight clusters that lie far apart.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -24,16 +24,12 @@ Result = TypeVar("Result")
 # Slice values held at once, unless the samples are so large that a few slices exceed it.
 ROUND_VALUES = 2**22
 # Slice values that one job sorts, and numbers that one job's block of points spreads into.
-LINE_JOB_VALUES = 2**16
+LINE_JOB_VALUES = 2**17
 BLOCK_VALUES = 2**18
 # The most values, or entries of a gradient, that each thread may hold on its own.
 SHARE_VALUES = 2**20
 # Data nearer to the origin than this many spreads loses too few digits to be worth centring.
 FAR_FROM_ORIGIN = 16
-
-# Until glibc has freed one large block, it hands every temporary back to the system, and faulting
-# the pages in again takes a quarter of a small call. This block is never touched.
-np.empty(2**24, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +38,7 @@ class Projector:
 
     family: SliceFamily
     origin: Floats | None = None
+    dtype: type[np.floating[Any]] = np.float64
 
     @classmethod
     def of(cls, family: SliceFamily, samples: Sequence[Floats], *, may_shift: bool) -> Self:
@@ -62,19 +59,23 @@ class Projector:
         work: Callable[[slice, Floats], Result],
         collect: Callable[[slice, Result], object] | None = None,
     ) -> None:
-        """Call work(rows, their points in float64) in parallel, and collect in order."""
+        """Call work(rows, their points in `dtype`) in parallel, and collect in order."""
 
         def job(rows: slice) -> Result:
             if self.origin is None:
-                return work(rows, points[rows].astype(np.float64, copy=False))
+                return work(rows, points[rows].astype(self.dtype, copy=False))
             return work(rows, points[rows] - self.origin)
 
         size = max(32, widened(BLOCK_VALUES, points) // sum(parameters.shape))
         run_jobs(job, blocks(len(points), size), collect, on=points)
 
+    def _typed(self, array: Floats) -> Floats:
+        return array.astype(self.dtype, copy=False)
+
     def project(self, points: Floats, parameters: Floats, out: Floats | None = None) -> Floats:
         """Return the (slices, points) values."""
-        values = np.empty((len(parameters), len(points)), like=points) if out is None else out
+        shape, parameters = (len(parameters), len(points)), self._typed(parameters)
+        values = np.empty(shape, self.dtype, like=points) if out is None else out
 
         def work(rows: slice, block: Floats) -> None:
             self.family.project(block, parameters, values[:, rows])
@@ -97,7 +98,7 @@ class Projector:
         Those are first multiplied by each slice's factor, and may be overwritten.
         """
         if factors is not None and self.family.linear_in_parameters:
-            parameters, factors = parameters * factors[:, None], None
+            parameters, factors = self._typed(parameters * factors[:, None]), None
 
         def work(rows: slice, block: Floats) -> None:
             if factors is not None:
@@ -111,7 +112,8 @@ class Projector:
         total = np.zeros(parameters.shape)
 
         def work(rows: slice, block: Floats) -> Floats:
-            return to_host(self.family.pull_back_to_parameters(block, parameters, slopes[:, rows]))
+            own = self._typed(slopes[:, rows])
+            return to_host(self.family.pull_back_to_parameters(block, parameters, own))
 
         self.each_block(points, parameters, work, lambda _, part: np.add(total, part, out=total))
         return total
@@ -141,7 +143,7 @@ def draw_slices(
 
 def _runs(slices: int, points: int, dim: int, values: int) -> list[slice]:
     # Each run reads all points, which must not take longer than sorting.
-    most = max(values // points, min(dim // 2, 64), 2)
+    most = max(values // points, min(dim // 2, 128), 2)
     # An even length keeps two threads busy to the end.
     return blocks(slices, 2 * math.ceil(slices / math.ceil(slices / most) / 2))
 

@@ -1,9 +1,10 @@
 """The generalized sliced probability metric: a power mean of distances on random slices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from slicewise._core.types import Floats, Indices, Seed, UserArray
 from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.line_metric import LineMetric, Lines, MetricLike, as_metric
 from slicewise.divergences.norms import norms
+from slicewise.divergences.plain_pair import paired
 from slicewise.divergences.projector import (
     Projector,
     draw_slices,
@@ -69,7 +71,7 @@ class SliceDivergence(Divergence):
         return draw_slices(self._metric, self._family, dim, rng)
 
     def _pair(self, samples: Samples) -> SlicedPair:
-        return SlicedPair(self._metric, self._family, samples)
+        return paired(self._metric, self._family, samples)
 
 
 @dataclass(frozen=True)
@@ -113,18 +115,20 @@ class Sliced(SliceDivergence):
             return False
         return not is_tight(family.count, dim, family.directions)
 
-    def _mean_shift(self, pair: SlicedPair) -> Floats | None:
-        return pair.mean_shift() if self._corrects_mean_shift(pair.dim) else None
-
-    def _one_set(
-        self, pair: SlicedPair, shift: Floats | None, rng: np.random.Generator
-    ) -> tuple[float, Floats, Floats]:
-        parameters = self._draw(pair.dim, rng)
-        distances = pair.distances(parameters)
-        value = float(power_mean(distances, self._order))
-        if shift is not None:
-            value = _corrected(value, shift, parameters)
-        return value, distances, parameters
+    def _sets(
+        self, pair: SlicedPair, rng: np.random.Generator
+    ) -> Iterator[tuple[float, Floats, Floats]]:
+        """Yield the value, the distances and the parameters of one set of slices after another."""
+        shift = None
+        while True:
+            parameters = self._draw(pair.dim, rng)
+            distances = pair.distances(parameters)
+            value = float(power_mean(distances, self._order))
+            if self._corrects_mean_shift(pair.dim):
+                # The distances have settled the precision in which the pair works.
+                shift = pair.mean_shift() if shift is None else shift
+                value = _corrected(value, shift, parameters)
+            yield value, distances, parameters
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
         return self._value_on(self._pair(samples), rng)
@@ -134,17 +138,17 @@ class Sliced(SliceDivergence):
 
     @serial_blas()
     def _value_on(self, pair: SlicedPair, rng: np.random.Generator) -> float:
-        return self._one_set(pair, self._mean_shift(pair), rng)[0]
+        return next(self._sets(pair, rng))[0]
 
     @serial_blas()
     def _estimate_on(self, pair: SlicedPair, rng: np.random.Generator) -> Estimate:
-        family, shift = self._family, self._mean_shift(pair)
-        value, distances, parameters = self._one_set(pair, shift, rng)
+        family, drawn = self._family, self._sets(pair, rng)
+        value, distances, parameters = next(drawn)
         error = value * pair.precision
         if self._slices_vary(pair.dim):
             # One whole set is far more accurate than several parts, but cannot show its own error.
             sets = min(max(FEWEST_SETS, SLICES_FOR_ERROR // family.count), MOST_SETS)
-            others = (self._one_set(pair, shift, rng)[0] for _ in range(sets - 1))
+            others = (found[0] for found in islice(drawn, sets - 1))
             values = np.array([value, *others])
             # About their power mean, the spread also shows the bias that the root leaves.
             spread = norms(values - power_mean(values, self._order), 1 / (sets - 1), 2)
@@ -155,10 +159,11 @@ class Sliced(SliceDivergence):
     @serial_blas()
     def _gradients(self, samples: Samples, rng: np.random.Generator, wanted: Wanted) -> Gradients:
         pair = self._pair(samples)
-        parameters, shift = self._draw(pair.dim, rng), self._mean_shift(pair)
+        parameters = self._draw(pair.dim, rng)
         found = pair.gradients(parameters, self._order, wanted)
-        if shift is None or pair.identical:
+        if pair.identical or not self._corrects_mean_shift(pair.dim):
             return found
+        shift = pair.mean_shift()
         value = _corrected(found.value, shift, parameters)
         factor = 1 / value if value else 0.0
         pull = factor * _correction_slope(shift, parameters)
@@ -212,7 +217,8 @@ def _correction_slope(shift: Floats, parameters: Floats) -> Floats:
 
 
 def _corrected(value: float, shift: Floats, parameters: Floats) -> float:
-    return math.sqrt(max(0.0, value**2 + float(shift @ _correction_slope(shift, parameters))))
+    seen = parameters @ shift
+    return math.sqrt(max(0.0, value**2 + shift @ shift / len(shift) - seen @ seen / len(seen)))
 
 
 def _correct_gradients(
@@ -226,11 +232,12 @@ def _correct_gradients(
     """Scale one sample's gradients, and add those of pull · (its mean)."""
     points = pair.points[side]
     shares = beside(masses(pair.weights[side], len(points)), points)
+    even, each = pair.weights[side] is None, (pull / len(points)).astype(pair.projector.dtype)
 
     def work(rows: slice, block: Floats) -> None:
         if in_points is not None:
             in_points[rows] *= factor
-            in_points[rows] += shares[rows, None] * pull
+            in_points[rows] += each if even else shares[rows, None] * pull
         if in_weights is not None:
             in_weights[rows] = factor * in_weights[rows] + to_host(block @ pull)
 

@@ -83,23 +83,33 @@ class _Pulls:
 class SlicedPair:
     """Works through slices in rounds, so that memory is linear in the points."""
 
-    def __init__(self, metric: LineMetric, family: SliceFamily, samples: Samples) -> None:
+    def __init__(
+        self,
+        metric: LineMetric,
+        family: SliceFamily,
+        samples: Samples,
+        projector: Projector | None = None,
+    ) -> None:
         self.metric = metric
         self.points = samples.x, samples.y
         self.weights = samples.x_weights, samples.y_weights
         self.dim = samples.x.shape[1]
         self._size, self._type = len(samples.x) + len(samples.y), samples.x.dtype
-        if self._size * self.dim <= SHARE_VALUES:
-            # Once for all threads.
-            self.points = as_type(samples.x, np.float64), as_type(samples.y, np.float64)
         # A family fitted to rows of zero weight would not be as if they were dropped.
         kept = samples.without_weightless_rows()
-        self.projector = Projector.of(family, (kept.x, kept.y), may_shift=metric.invariant)
+        self.projector = projector or Projector.of(
+            family, (kept.x, kept.y), may_shift=metric.invariant
+        )
+        if self._size * self.dim <= SHARE_VALUES:
+            # Once for all threads.
+            dtype = self.projector.dtype
+            self.points = as_type(samples.x, dtype), as_type(samples.y, dtype)
         # Rounding need not cancel between equal samples, and the root would magnify what is left.
         self.identical = _equal(kept.x, kept.y) and _equal(kept.x_weights, kept.y_weights)
-        # The usual loss in training has a loop of its own, since small steps are mostly overhead.
+        # The usual loss in training has a loop of its own, which keeps each line in cache.
         even = samples.x_weights is samples.y_weights is None and len(samples.x) == len(samples.y)
-        self._matches_ranks = even and metric == Wasserstein(2) and not on_device(samples.x)
+        squares = type(metric) is Wasserstein and metric.p == 2
+        self._matches_ranks = even and squares and not on_device(samples.x)
 
     @property
     def precision(self) -> float:
@@ -128,7 +138,8 @@ class SlicedPair:
     def projections(self, parameters: Floats) -> Iterator[tuple[slice, list[Floats]]]:
         """Yield runs of slices with both samples' values, in buffers that the next run reuses."""
         parts = rounds(len(parameters), self._size, self.dim)
-        buffers = [np.empty((parts[0].stop, len(x)), like=x) for x in self.points]
+        dtype = self.projector.dtype
+        buffers = [np.empty((parts[0].stop, len(x)), dtype, like=x) for x in self.points]
         for part in parts:
             rows = parameters[part]
             both = zip(self.points, buffers, strict=True)
@@ -150,8 +161,14 @@ class SlicedPair:
             return np.zeros(len(parameters))
         return np.concatenate(map_jobs(self._distances, self._shares(parameters)))
 
+    def _match(self, values: list[Floats], job: slice, *, slopes: bool) -> Floats:
+        found = match_ranks(values[0][job], values[1][job], slopes=slopes)
+        return _checked(self.metric, found, len(found))
+
     def _distances(self, parameters: Floats) -> Floats:
         def measure(values: list[Floats], job: slice) -> Floats:
+            if self._matches_ranks:
+                return self._match(values, job, slopes=False)
             first, second = map(sorted_lines, (side[job] for side in values), self.weights)
             return checked_distances(self.metric, first, second)
 
@@ -163,13 +180,8 @@ class SlicedPair:
     def _differentiate(self, values: list[Floats], outs: Sequence[Floats | None]) -> Floats:
         """Return the distances, and fill `outs` with their derivatives where it has arrays.
 
-        It stands for x's and y's values and then their weights, and may hold `values` itself.
+        It stands for x's and y's values and then their weights, and the first two are `values`.
         """
-
-        def match(job: slice) -> Floats:
-            own_outs = [None if out is None else out[job] for out in outs[:2]]
-            found = match_ranks(values[0][job], values[1][job], own_outs)
-            return _checked(self.metric, found, len(found))
 
         def measure(job: slice) -> Floats:
             (first, x_order), (second, y_order) = map(
@@ -184,7 +196,8 @@ class SlicedPair:
                     unsort(slopes[place], (x_order, y_order)[place % 2], out[job])
             return _checked(self.metric, found.distances, len(first.values))
 
-        work = match if self._matches_ranks and outs[-1] is None else measure
+        matches = self._matches_ranks and outs[-1] is None
+        work = partial(self._match, values, slopes=True) if matches else measure
         return np.concatenate(map_jobs(work, self._line_jobs(values)))
 
     def slice_gradients(self, parameters: Floats) -> tuple[Floats, Floats]:
@@ -226,8 +239,8 @@ class SlicedPair:
     def _zeros(self, wanted: Wanted) -> list[Floats | None]:
         x, y = self.points
         return [
-            np.zeros(x.shape, like=x) if wanted.x else None,
-            np.zeros(y.shape, like=y) if wanted.y else None,
+            np.zeros(x.shape, self.projector.dtype, like=x) if wanted.x else None,
+            np.zeros(y.shape, self.projector.dtype, like=y) if wanted.y else None,
             *(np.zeros(len(points)) if wanted.weights else None for points in self.points),
         ]
 

@@ -1,6 +1,7 @@
 """The direction rules, and the choice between them."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from slicewise.slices.sequences import halton_points, sobol_points
 
 # Half a gigabyte of float64.
 MAX_ENTRIES = 2**26
+# Past this dimension a set is shuffled instead of rotated, if it has few enough entries to keep.
+ROTATED_DIM, KEPT_ENTRIES = 128, 2**20
 
 
 def _iid(count: int, dim: int, rng: np.random.Generator) -> Floats:
@@ -124,6 +127,24 @@ def directions(count: int, dim: int, *, rule: str = "auto", rng: Seed = None) ->
     count, dim, generator = _checked(count, dim, rng)
     with serial_blas():
         return draw(count, dim, generator)
+
+
+@lru_cache(maxsize=4)
+def _kept_set(count: int, dim: int) -> Floats:
+    return np.ascontiguousarray(directions(count, dim, rng=0).T)
+
+
+def quick_directions(count: int, dim: int, rule: str, rng: np.random.Generator) -> Floats:
+    """Return `directions`, or in high dimension one kept set with shuffled, randomly signed axes.
+
+    A rotation would take longer than slicing a thousand points. Shuffling leaves a bias of about
+    1/√dim of one set's error, and none in the mean of a quadratic.
+    """
+    if rule != "auto" or dim <= ROTATED_DIM or count * dim > KEPT_ENTRIES:
+        return directions(count, dim, rule=rule, rng=rng)
+    columns = _kept_set(count, dim)[rng.permutation(dim)]
+    columns *= np.copysign(1.0, rng.random((dim, 1)) - 0.5)
+    return columns.T
 
 
 def random_rotation(dim: int, rng: Seed = None) -> Floats:

@@ -5,7 +5,7 @@ passes order the values by a key of a few more bits than their number needs, and
 the few that share a key. Lines on which too many do are left to NumPy.
 """
 
-from collections.abc import Sequence
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,12 +20,12 @@ Order: TypeAlias = NDArray[np.uint32]
 SPARE_BITS = 5
 # Half a key and a value's place share 32 bits, which leaves too few keys for more values than this.
 MOST_COUNTED = 2**21
-# Without the order, NumPy is as quick on fewer values than this.
-FEWEST_COUNTED = 200
+# Without the order, NumPy is as quick outside these ranges of counts.
+WORTH_COUNTING = {np.float64: range(200, MOST_COUNTED + 1), np.float32: range(2**11, 2**16)}
 # Beyond this many moves a value, mending costs more than sorting again.
 MOST_MOVES = 4
-# The values from which the middle and the width of a line are guessed.
-SAMPLE = 16
+# The values from which the middle and the width of a line are guessed. Short lines take fewer.
+SAMPLE, SHORT_SAMPLE, SHORT = 16, 6, 128
 # If more of them differ and yet share a key, the line has tight clusters and is not worth counting.
 MOST_CLASHES = 2
 
@@ -88,27 +88,39 @@ def _mend(ordered: Any, order: Any) -> bool:
     return True
 
 
-@compiled
-def _sort_lines(values: Any, sample: Any, bits: int, scratch: Any, out: Any) -> None:
+@subroutine
+def _sort_line(values: Any, bits: int, scratch: Any, ordered: Any, order: Any) -> bool:
+    """Fill `ordered` and `order`, unless counting would be slow."""
     keys, halfway, starts = scratch
-    all_ordered, all_orders, done = out
-    last = sample.shape[1] - 1
+    stride = len(values) // (SAMPLE if len(values) > SHORT else SHORT_SAMPLE) + 1
+    last = (len(values) - 1) // stride
+    sample = ordered[: last + 1]
+    for i in range(last + 1):
+        value, place = values[i * stride], i
+        while place > 0 and value < sample[place - 1]:
+            sample[place] = sample[place - 1]
+            place -= 1
+        sample[place] = value
+    width = sample[last - last // 4] - sample[last // 4]
+    if width == 0:
+        width = sample[last] - sample[0] + 1e-300
+    centre, clashes = sample[last // 2], 0
+    _find_keys(sample, centre, width, bits, keys)
+    for i in range(last):
+        clashes += (keys[i] == keys[i + 1]) & (sample[i] < sample[i + 1])
+    if clashes > MOST_CLASHES:
+        return False
+    _find_keys(values, centre, width, bits, keys)
+    _order_by_keys(keys, bits, starts, halfway, order)
+    for i in range(len(order)):
+        ordered[i] = values[order[i]]
+    return _mend(ordered, order)
+
+
+@compiled
+def _sort_lines(values: Any, bits: int, scratch: Any, ordered: Any, order: Any, done: Any) -> None:
     for line in range(len(values)):
-        source, ordered, order = values[line], all_ordered[line], all_orders[line]
-        width = sample[line, last - last // 4] - sample[line, last // 4]
-        if width == 0:
-            width = sample[line, last] - sample[line, 0] + 1e-300
-        centre, clashes = sample[line, last // 2], 0
-        _find_keys(sample[line], centre, width, bits, keys)
-        for i in range(last):
-            clashes += (keys[i] == keys[i + 1]) & (sample[line, i] < sample[line, i + 1])
-        if clashes > MOST_CLASHES:
-            continue
-        _find_keys(source, centre, width, bits, keys)
-        _order_by_keys(keys, bits, starts, halfway, order)
-        for i in range(len(order)):
-            ordered[i] = source[order[i]]
-        done[line] = _mend(ordered, order)
+        done[line] = _sort_line(values[line], bits, scratch, ordered[line], order[line])
 
 
 @compiled
@@ -118,22 +130,26 @@ def _scatter(ordered: Any, order: Any, out: Any) -> None:
             out[line, order[line, i]] = ordered[line, i]
 
 
+def _counting(count: int) -> tuple[int, tuple[Order, Order, Order]]:
+    """Return the bits of each pass, and room to work in."""
+    place_bits = (count - 1).bit_length()
+    bits = min((place_bits + SPARE_BITS + 1) // 2, 32 - place_bits)
+    keys, halfway = np.empty(count, np.uint32), np.empty(count, np.uint32)
+    return bits, (keys, halfway, np.empty((2, 2**bits), np.uint32))
+
+
 def _counted(values: Floats) -> tuple[Floats, Order, Indices]:
     """Return the sorted values, their order, and the lines on which both are still to be found."""
     count = values.shape[1]
     ordered, order = np.empty(values.shape), np.empty(values.shape, np.uint32)
     done = np.zeros(len(values), np.bool_)
     if count <= MOST_COUNTED:
-        place_bits = (count - 1).bit_length()
-        bits = min((place_bits + SPARE_BITS + 1) // 2, 32 - place_bits)
-        scratch = *np.empty((2, count), np.uint32), np.empty((2, 2**bits), np.uint32)
-        sample = np.sort(values[:, :: count // SAMPLE + 1])
-        _sort_lines(np.ascontiguousarray(values), sample, bits, scratch, (ordered, order, done))
+        _sort_lines(np.ascontiguousarray(values), *_counting(count), ordered, order, done)
     return ordered, order, np.flatnonzero(~done)
 
 
 def sort_with_order(values: Floats) -> tuple[Floats, Order]:
-    """Return finite (lines, count) values sorted on each line, and where each came from."""
+    """Return finite (lines, count) values sorted on each line, in float64, and their places."""
     ordered, order, left = _counted(values)
     if left.size:
         order[left] = places = values[left].argsort()
@@ -142,10 +158,10 @@ def sort_with_order(values: Floats) -> tuple[Floats, Order]:
 
 
 def sort_values(values: Floats) -> Floats:
-    """Return finite (lines, count) values sorted on each line. They may be overwritten."""
-    if not FEWEST_COUNTED <= values.shape[1] <= MOST_COUNTED:
+    """Return finite (lines, count) values sorted on each line, in float64. They may be lost."""
+    if values.shape[1] not in WORTH_COUNTING[values.dtype.type]:
         values.sort()
-        return values
+        return values.astype(np.float64, copy=False)
     ordered, _, left = _counted(values)
     for line in left:
         values[line].sort()
@@ -158,34 +174,74 @@ def unsort(ordered: Floats, order: Order, out: Floats) -> None:
     _scatter(np.ascontiguousarray(ordered), order, out)
 
 
+@subroutine
+def _gap(values: Any, others: Any) -> float:
+    """Return the root mean square difference. Four sums keep the adder busy."""
+    a = b = c = d = 0.0
+    for i in range(len(values)):
+        gap = np.float64(values[i]) - others[i]
+        a, b, c, d = b, c, d, a + gap * gap
+    return math.sqrt((a + b + c + d) / len(values))
+
+
 @compiled
-def _match(first: Any, second: Any, distances: Any) -> None:
-    (values, order, out), (others, other_order, other_out) = first, second
-    count = values.shape[1]
-    for line in range(len(values)):
-        # Four sums keep the adder busy.
-        a = b = c = d = 0.0
-        for i in range(count):
-            values[line, i] -= others[line, i]
-        for i in range(count):
-            a, b, c, d = b, c, d, a + values[line, i] * values[line, i]
-        distances[line] = distance = np.sqrt((a + b + c + d) / count)
-        factor = 1 / (count * distance) if distance > 0 else 0.0
-        for i in range(count if len(out) else 0):
-            out[line, order[line, i]] = factor * values[line, i]
-        for i in range(count if len(other_out) else 0):
-            other_out[line, other_order[line, i]] = -factor * values[line, i]
+def _match_sorted(first: Any, second: Any, distances: Any) -> None:
+    for line in range(len(first)):
+        distances[line] = _gap(first[line], second[line])
 
 
-def match_ranks(first: Floats, second: Floats, outs: Sequence[Floats | None]) -> Floats:
+@compiled
+def _match_counted(
+    first: Any, second: Any, slopes: bool, bits: int, scratch: Any, sides: Any, distances: Any
+) -> int:
+    """Return the number of lines that were left as they are, with a distance of −1."""
+    values, others, order, other_order = sides
+    left = 0
+    for line in range(len(first)):
+        own, other = first[line], second[line]
+        if not (
+            _sort_line(own, bits, scratch, values, order)
+            and _sort_line(other, bits, scratch, others, other_order)
+        ):
+            distances[line], left = -1, left + 1
+            continue
+        distances[line] = distance = _gap(values, others)
+        factor = 1 / (len(values) * distance) if distance > 0 else 0.0
+        for i in range(len(values) if slopes else 0):
+            slope = factor * (values[i] - others[i])
+            own[order[i]], other[other_order[i]] = slope, -slope
+    return left
+
+
+def _match_by_numpy(first: Floats, second: Floats, slopes: bool) -> Floats:
+    distances = np.empty(len(first))
+    if not slopes:
+        first.sort()
+        second.sort()
+        _match_sorted(first, second, distances)
+        return distances
+    orders = first.argsort(), second.argsort()
+    values, others = map(np.take_along_axis, (first, second), orders, (1, 1))
+    _match_sorted(values, others, distances)
+    gaps = (values - others) / np.where(distances > 0, first.shape[1] * distances, np.inf)[:, None]
+    np.put_along_axis(first, orders[0], gaps, 1)
+    np.put_along_axis(second, orders[1], -gaps, 1)
+    return distances
+
+
+def match_ranks(first: Floats, second: Floats, *, slopes: bool) -> Floats:
     """Return the root mean square gap between values of equal rank, on each line.
 
-    Its derivatives in either side's values go to `outs`, where that has an array.
+    Both C-ordered arrays are overwritten; with `slopes`, by its derivatives in their values.
     """
-    distances = np.empty(len(first))
-    own, other = (
-        (*sort_with_order(values), values[:0] if out is None else out)
-        for values, out in zip((first, second), outs, strict=True)
-    )
-    _match(own, other, distances)
+    lines, count = first.shape
+    if count > MOST_COUNTED or not (slopes or count in WORTH_COUNTING[first.dtype.type]):
+        return _match_by_numpy(first, second, slopes)
+    distances = np.empty(lines)
+    sides = np.empty(count), np.empty(count), np.empty(count, np.uint32), np.empty(count, np.uint32)
+    if _match_counted(first, second, slopes, *_counting(count), sides, distances):
+        left = distances < 0
+        values, others = first[left], second[left]
+        distances[left] = _match_by_numpy(values, others, slopes)
+        first[left], second[left] = values, others
     return distances
