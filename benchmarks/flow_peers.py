@@ -1,4 +1,4 @@
-"""The loops that flows are raced against. Each maps (x, target, step size, steps) to particles."""
+"""The loops that flows are raced against. A `Loop` takes (x, target, step size, steps)."""
 
 import warnings
 from collections.abc import Callable
@@ -47,6 +47,25 @@ def geomloss(loss: str, **options: float) -> Loop:
     return descent(SamplesLoss(loss, backend="tensorized", **options))
 
 
+def transfer(x: np.ndarray, target: np.ndarray, steps: int) -> np.ndarray:
+    """Match the samples by rank on one random frame after another, as users write it in NumPy."""
+    x, rng, dim = x.copy(), np.random.default_rng(0), x.shape[1]
+    for _ in range(steps):
+        lines = np.linalg.qr(rng.standard_normal((dim, min(dim, 32)), x.dtype)).Q.T
+        values = lines @ x.T
+        goals = np.empty_like(values)
+        np.put_along_axis(goals, values.argsort(), np.sort(lines @ target.T), 1)
+        x += (goals - values).T @ lines
+    return x
+
+
+def small_stein_step(x: np.ndarray, scores: np.ndarray, scale: float) -> np.ndarray:
+    """The textbook's field, with its whole matrix."""
+    norms = np.vecdot(x, x)
+    matrix = np.exp((2 * x @ x.T - norms - norms[:, None]) / (2 * scale**2))
+    return (matrix @ (scores - x / scale**2) + x * matrix.sum(1)[:, None] / scale**2) / len(x)
+
+
 def dense_stein_step(x: np.ndarray, scores: np.ndarray, scale: float) -> np.ndarray:
     """The Gaussian SVGD field from all pairs, in float32 blocks that stay in cache."""
     x, scores = (torch.tensor(rows, dtype=torch.float32) for rows in (x, scores))
@@ -54,7 +73,7 @@ def dense_stein_step(x: np.ndarray, scores: np.ndarray, scale: float) -> np.ndar
     left = torch.cat([x, norms, ones], 1)
     right = torch.cat([x, -ones / 2, -norms / 2], 1).T / scale**2
     columns = torch.cat([scores - x / scale**2, ones], 1)
-    buffer = torch.empty(100, len(x))
+    buffer = torch.empty(max(100, x.shape[1]), len(x))
     blocks = (torch.mm(rows, right, out=buffer[: len(rows)]) for rows in left.split(len(buffer)))
     sums = torch.cat([block.exp_() @ columns for block in blocks])
     return ((sums[:, :-1] + x * sums[:, -1:] / scale**2) / len(x)).numpy()

@@ -153,3 +153,11 @@ def test_a_start_on_the_target_stays_and_one_beside_it_is_not_thrown_off(diverge
     np.testing.assert_array_equal(found.particles, y)
     found = sw.flow(y + 1e-4, y, divergence=divergence, steps=30, snapshots=31, rng=0)
     assert np.abs(found.trajectory - y).max() < 1e-2
+
+
+def test_a_kernel_name_stands_for_its_squared_mmd():
+    x, y = np.random.default_rng(0).normal(size=(2, 30, 2))
+    named, built = (
+        sw.flow(x, y, divergence=one, steps=3, rng=0) for one in ("energy", sw.SquaredMMD("energy"))
+    )
+    np.testing.assert_array_equal(named.particles, built.particles)

@@ -57,15 +57,24 @@ def test_a_gaussian_that_is_narrow_across_the_axes():
     ("score", "deviation", "count"),
     [
         (lambda z: -6 * z / (5 + z * z), np.sqrt(5 / 3), 150),
+        (lambda z: -6 * z / (5 + z * z), np.sqrt(5 / 3), 4000),
         (lambda z: -np.sign(z), np.sqrt(2), 150),
         (lambda z: -np.sign(z), np.sqrt(2), 4000),
     ],
-    ids=["Student", "Laplace", "Laplace, interpolated"],
+    ids=["Student", "Student, interpolated", "Laplace", "Laplace, interpolated"],
 )
 def test_no_straggler_is_left_by_a_weak_score(score, deviation, count):
     start = np.random.default_rng(0).normal(size=count)
     found = sw.svgd(start, lambda x: score(x - 100), rng=0).particles
     assert (found.mean(), found.std()) == pytest.approx((100, deviation), abs=0.15)
+
+
+@pytest.mark.parametrize(("dim", "offset"), [(2, 1000), (5, 100)])
+def test_no_straggler_is_left_along_one_axis(dim, offset):
+    start = np.random.default_rng(0).normal(size=(150, dim))
+    found = sw.svgd(start, lambda x: 6 * (offset - x) / (5 + (x - offset) ** 2), rng=0).particles
+    np.testing.assert_allclose(found.mean(axis=0), offset, atol=0.15)
+    np.testing.assert_allclose(found.std(axis=0), np.sqrt(5 / 3), atol=0.2)
 
 
 def test_a_logistic_regression_on_columns_in_their_own_units():
@@ -86,15 +95,26 @@ def test_a_logistic_regression_on_columns_in_their_own_units():
 @pytest.mark.parametrize(
     ("start", "score"),
     [
-        (START, lambda x: x),
         (np.exp(START), lambda x: np.where(x > 0, -1.0, np.nan)),
         (np.random.default_rng(0).normal(size=(50, 200)), lambda x: -x),
     ],
-    ids=["wrong sign", "mass at an edge", "too few particles"],
+    ids=["mass at an edge", "too few particles"],
 )
 def test_particles_that_do_not_follow_the_density_are_reported(start, score):
     with pytest.warns(RuntimeWarning, match="do not follow the density"):
         sw.svgd(start, score, steps=60, rng=0)
+
+
+@pytest.mark.parametrize("scheme", [None, sw.Euler(0.1)])
+@pytest.mark.parametrize("score", [lambda x: x - 3, np.sign, lambda x: 6 * x / (5 + x * x)])
+def test_a_score_of_the_wrong_sign_is_refused(score, scheme):
+    with pytest.raises(sw.InputError, match="not of −log p"):
+        sw.svgd(START, score, steps=20, scheme=scheme, rng=0)
+
+
+def test_a_valley_between_modes_is_not_taken_for_the_wrong_sign():
+    with pytest.warns(RuntimeWarning, match="do not follow the density"):
+        sw.svgd(START, lambda x: 50 * np.sign(x) - x, steps=2, scheme=sw.Momentum(0.1), rng=0)
 
 
 def test_both_modes_of_a_mixture():

@@ -171,7 +171,7 @@ def _with_momentum(
     first = scheme.step or FIRST_MOVE * scales.gap
     last = min(first, LAST_MOVE * scales.spacing)
 
-    def lengths(x: Floats, sharpness: float) -> float:
+    def lengths(x: Floats, move: Floats, sharpness: float) -> float:
         return between(first, last, sharpness)
 
     return MomentumStepper(drift, lengths, scheme.momentum, steps, rng, jump=jump)

@@ -1,4 +1,4 @@
-"""Pairs two samples of one size by nested slices, in time N log² N.
+"""Pairs two samples of one size by nested slices, in time N log N.
 
 Both samples are cut in half along one line, each half along a line of its own, and so on, until
 single rows face each other. One such tree is rough, so further trees propose swaps of partners.
@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from slicewise._backends.cpu.halving import by_nested_slices
 from slicewise._core.threads import map_jobs
 from slicewise._core.types import Floats, Indices
 
@@ -17,8 +18,10 @@ SWAP_ROUNDS = 3
 
 def partners(x: Floats, y: Floats, trees: int, rng: np.random.Generator) -> Indices:
     """Return a different row of `y` for each row of `x`."""
-    seeds = rng.integers(2**63, size=trees)
-    best, *proposals = map_jobs(partial(_by_nested_slices, x, y), list(seeds))
+    generators = list(map(np.random.default_rng, rng.integers(2**63, size=trees)))
+    best, *proposals = map_jobs(partial(by_nested_slices, x, y), generators)
+    if not proposals:
+        return best
     costs = _squares(x - y[best])
     for proposal in proposals:
         offered = _squares(x - y[proposal])
@@ -30,27 +33,6 @@ def partners(x: Floats, y: Floats, trees: int, rng: np.random.Generator) -> Indi
 def _squares(rows: Floats) -> Floats:
     squares: Floats = np.einsum("nd,nd->n", rows, rows)
     return squares
-
-
-def _by_nested_slices(x: Floats, y: Floats, seed: int) -> Indices:
-    rng, count = np.random.default_rng(seed), len(x)
-    orders = [np.arange(count), np.arange(count)]
-    for level in range((count - 1).bit_length()):
-        cells = np.arange(count) * 2**level // count
-        sizes = np.bincount(cells)
-        starts = np.cumsum(sizes) - sizes
-        # A line between two of a cell's targets follows the cell's shape.
-        first = rng.integers(sizes)
-        second = (first + 1 + rng.integers(np.maximum(sizes - 1, 1))) % sizes
-        lines = (y[orders[1][starts + first]] - y[orders[1][starts + second]]).repeat(sizes, axis=0)
-        for side, points in enumerate((x, y)):
-            ranks = np.einsum("nd,nd->n", points[orders[side]], lines).argsort()
-            orders[side] = orders[side][
-                ranks[np.sort(cells[ranks] * count + np.arange(count)) % count]
-            ]
-    found = np.empty(count, np.intp)
-    found[orders[0]] = orders[1]
-    return found
 
 
 def _swap(

@@ -16,13 +16,16 @@ from slicewise.sums.geometry import spread_rows
 
 # Lengths need only be right to within a few tenths.
 ROWS, PROBES, LINES = 1024, 64, 8
+# Not 0: data drawn from the same seed would lie along the lines, and seem far wider than it is.
+LINES_SEED = 0x5EED_11CE
 LEVELS = np.linspace(0.05, 0.95, 19)
 # Particles are far off once they are this many of the target's radii from its middle.
 FAR = 4
 
 
 def some_rows(points: Floats, most: int = ROWS) -> Floats:
-    return points[spread_rows(len(points), most)].astype(np.float64)
+    rows = points if len(points) <= most else points[spread_rows(len(points), most)]
+    return rows.astype(np.float64)
 
 
 def positive_median(values: Floats) -> float:
@@ -82,7 +85,7 @@ class Scales:
     def gap(self) -> float:
         """How far a typical particle has to go, as far as neighbours and a few slices show."""
         x, y = self.rows
-        lines = directions(LINES, x.shape[1], rule="orthogonal", rng=0)
+        lines = directions(LINES, x.shape[1], rule="orthogonal", rng=LINES_SEED)
         first, second = (np.quantile((rows - y[0]) @ lines.T, LEVELS, axis=0) for rows in (x, y))
         sliced = math.sqrt(x.shape[1] * float(np.mean((first - second) ** 2)))
         nearest = pair_matrix(DISTANCE, y, some_rows(x, PROBES)).min(axis=1)

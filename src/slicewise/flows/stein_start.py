@@ -12,7 +12,8 @@ from slicewise.flows.scales import some_rows
 WIDTH_TRIES, WIDTH_FACTOR = 16, 30.0
 # A score is linear if a fit leaves less than this share of its deviation in every column.
 LINEAR = 0.1
-# Particles are far off once they are this many deviations from the fitted normal law.
+# Particles are far off once they are this many deviations from the fitted normal law, or it is
+# so many times wider than they are.
 FAR = 10.0
 
 
@@ -49,7 +50,7 @@ def jump_to_fit(x: Floats, scores: Floats) -> Floats | None:
     if np.linalg.eigvalsh(precision)[0] < 1e-10:
         return None
     covariance = np.linalg.inv(precision) / roots
-    if np.mean((slopes @ covariance) * slopes) < FAR**2:
+    if max(np.mean((slopes @ covariance) * slopes), covariance.diagonal().max()) < FAR**2:
         return None
     # What the fit misses may be other modes, which the particles must still cover.
     spreads = np.sqrt(covariance.diagonal() + 4 * (misfit @ covariance).var(axis=0))

@@ -7,12 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats
 from slicewise.flows.drift import Drift, Reading
 from slicewise.flows.whitening import Whitening
 
-# The length of a move: one number, or one a coordinate. It gets the particles and the sharpness.
-Lengths: TypeAlias = Callable[[Floats, float], Any]
+# The length of a move: one number, or one a coordinate. It gets the particles, the move in units of
+# that length, and the sharpness.
+Lengths: TypeAlias = Callable[[Floats, Floats, float], Any]
 
 # Over this last share of the steps the moves shrink to nothing, which lets their noise die out.
 COOLING_SHARE = 0.25
@@ -97,7 +99,8 @@ class MomentumStepper(Stepper):
     """Averages each particle's velocities, each divided by its recent speed.
 
     So the size of the gradient does not matter, and the length of a move comes from the data.
-    With `rigid`, the particles speed up only together. A `jump` takes the place of the first move.
+    With `rigid`, the particles speed up only together, and each coordinate has its own speed, so
+    that a steep one cannot drown a flat one. A `jump` takes the place of the first move.
     With `units`, lengths and directions are those of the coordinates that it gives.
     """
 
@@ -141,15 +144,13 @@ class MomentumStepper(Stepper):
             self._agreement = (self._agreement + agreement) / 2 if step else agreement
         return reading
 
+    @serial_blas()
     def move(self, x: Floats, reading: Reading, step: int) -> Floats:
         jump = self._shrink * self._jump if step == 0 and self._jump is not None else None
         start = x if jump is None else x + jump
-        length, units = self._lengths(start, self._sharpness(step)), self._units(start)
+        units = self._units(start)
         if jump is None:
-            velocity = reading.velocity
-            if units is not None:
-                velocity = units.whitened(velocity)
-                velocity /= length
+            velocity = reading.velocity if units is None else units.whitened(reading.velocity)
             move = self._steered(velocity, cooling(step, self._steps))
         else:
             move = np.zeros_like(x)
@@ -157,7 +158,7 @@ class MomentumStepper(Stepper):
             move += (
                 self._shrink * JITTER / math.sqrt(x.shape[1]) * self._rng.standard_normal(x.shape)
             )
-        move *= length
+        move *= self._lengths(start, move, self._sharpness(step))
         if units is not None:
             move = units.restored(move)
         if jump is not None:
@@ -167,10 +168,13 @@ class MomentumStepper(Stepper):
 
     def _steered(self, velocity: Floats, cooled: float) -> Floats:
         """Return the move, in units of its length."""
-        square = _dots(velocity, velocity)
         self._count += 1
-        self._square = SPEED_MEMORY * self._square + (1 - SPEED_MEMORY) * square
-        speed = np.sqrt(self._square / (1 - SPEED_MEMORY**self._count))
+        square = velocity * velocity if self._rigid else _dots(velocity, velocity)
+        square *= (1 - SPEED_MEMORY) * square.shape[1]
+        self._square *= SPEED_MEMORY
+        self._square += square
+        speed = np.divide(self._square, 1 - SPEED_MEMORY**self._count, out=square)
+        np.sqrt(speed, out=speed)
         speed += (SLOWEST_IF_RIGID if self._rigid else SLOWEST) * float(np.mean(speed)) or math.inf
         if self._heading is None:
             self._heading = np.zeros_like(velocity)
@@ -179,7 +183,7 @@ class MomentumStepper(Stepper):
         factors = np.where(steady > STEADY_COSINE, GROWTH if cooled == 1 else 1.0, 1 / GROWTH)
         self._gain = np.maximum(self._gain * np.where(steady < 0, 0.5, factors), 1.0)
         self._heading *= np.where(cosines < TURNED_COSINE, self._momentum / 2, self._momentum)
-        self._heading += velocity * ((1 - self._momentum) / speed)
+        self._heading += velocity * np.divide(1 - self._momentum, speed, out=speed)
         trust = min(1.0, math.sqrt(self._agreement / ENOUGH_AGREEMENT))
         share = self._shrink * trust * cooled / (1 - self._momentum**self._count)
         move: Floats = self._heading * (share if self._rigid else share * self._gain)

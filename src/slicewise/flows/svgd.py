@@ -10,6 +10,7 @@ import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import as_numbers, as_points, checked_magnitude
+from slicewise._core.threads import serial_blas
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.flows.drift import Drift, Reading, between
 from slicewise.flows.loop import Callback, Controls, Limits, Run, Snapshots
@@ -17,6 +18,7 @@ from slicewise.flows.result import FlowResult, exported
 from slicewise.flows.scales import some_rows
 from slicewise.flows.schemes import Euler, Momentum, check_scheme
 from slicewise.flows.stein import SteinSums
+from slicewise.flows.stein_end import misfit, repels
 from slicewise.flows.stein_start import jump_to_fit, local_widths
 from slicewise.flows.stepping import EulerStepper, MomentumStepper, Stepper, typical_length
 from slicewise.flows.whitening import Whitening
@@ -40,9 +42,8 @@ SHARE_WHILE_MOVING, LAST_SHARE = 0.3, 0.5
 ROUGH = 1e-3
 # A move of this many first spreads shows a score that no density has.
 WIDEST_MOVE = 1e15
-# Particles have not arrived if Stein's identities are off by this much, plus so many standard
-# errors. Fewer than so many particles cannot tell.
-MISFIT, STANDARD_ERRORS, FEWEST_TO_TELL = 0.25, 4, 10
+# Fewer particles than this cannot tell whether they follow the density.
+FEWEST_TO_TELL = 10
 
 
 def svgd(
@@ -64,8 +65,9 @@ def svgd(
     """Move particles along v(z) = mean [K(x, z) score(x) + ∇ₓ K(x, z)], towards a density p.
 
     `losses` holds the root mean square of v, which is 0 once the particles rest. A step after
-    which the score is NaN or infinite is taken again at half its length. There is a warning if the
-    default scheme ends with particles that clearly do not follow the density.
+    which the score is NaN or infinite is taken again at half its length. A score of the wrong sign
+    is refused, and there is a warning if the default scheme ends with particles that clearly do not
+    follow the density.
 
     Args:
         x: The particles, (N, d). They are left untouched.
@@ -93,20 +95,25 @@ def svgd(
     start, flat = points.astype(np.float64), np.ndim(x) == 1
 
     export = partial(exported, result_type, flat)
-    drift = _SteinDrift(
-        _CheckedScore(score, export),
-        start,
-        _checked_kernel(kernel),
-        SteinSums(check_tolerance(tol), as_method(method), generator),
-        whiten=isinstance(scheme, Momentum),
-    )
+    kernel, checked_score = _checked_kernel(kernel), _CheckedScore(score, export)
+    whiten = isinstance(scheme, Momentum) and kernel.needs_scale
+    sums = SteinSums(check_tolerance(tol), as_method(method), generator, widens=whiten)
+    drift = _SteinDrift(checked_score, start, kernel, sums, whiten=whiten)
     stepper = _stepper(drift, scheme, start, steps, generator)
     spreads = drift.units(start).deviations
     limits = Limits(float(spreads.min()), WIDEST_MOVE * float(spreads.max()))
     run = Run(stepper, controls, limits, export)
     result = run.from_start(start)
-    ended = result.stop in ("steps", "settled", "plateau")
-    if ended and isinstance(scheme, Momentum) and (column := drift.misfit(run.last)) is not None:
+    if result.stop in ("callback", "interrupted") or len(start) < FEWEST_TO_TELL:
+        return result
+    scores = checked_score(run.last)
+    if repels(checked_score, run.last, scores):
+        raise InputError(
+            "score points away from the particles however far out they are, as no density's does: "
+            "it must be the gradient of log p, not of −log p"
+        )
+    judged = result.stop != "diverged" and isinstance(scheme, Momentum)
+    if judged and (column := misfit(run.last, scores)) is not None:
         warnings.warn(
             f"after {result.steps} steps the particles do not follow the density in column "
             f"{column}: take more steps or particles, or start nearer; and check that the score is "
@@ -159,7 +166,7 @@ class _SteinDrift(Drift):
         whiten: bool,
     ) -> None:
         self._score, self._kernel, self._sums = score, kernel, sums
-        self._whiten = whiten and kernel.needs_scale
+        self._whiten = whiten
         scores = score(start)
         checked_magnitude("the score of x", scores)
         ranges = np.ptp(some_rows(start, SCALE_ROWS), axis=0)
@@ -181,16 +188,6 @@ class _SteinDrift(Drift):
         self.units(x)
         return self._offsets
 
-    def misfit(self, x: Floats) -> int | None:
-        """Return a column that breaks E score = 0 or E (x − mean) score = −1, if one does."""
-        if len(x) < FEWEST_TO_TELL:
-            return None
-        scores, centred = self._score(x), x - x.mean(axis=0)
-        terms = np.array([scores * centred.std(axis=0), scores * centred + 1])
-        allowed = MISFIT + STANDARD_ERRORS * terms.std(axis=1) / math.sqrt(len(x))
-        excess = (np.abs(terms.mean(axis=1)) / allowed).max(axis=0)
-        return int(excess.argmax()) if excess.max() > 1 else None
-
     def jump(self, start: Floats, rng: np.random.Generator) -> Floats | None:
         """Return a first move that brings far-off particles to the density, if one is known."""
         # Particles that coincide show no slope of the score until they are parted.
@@ -204,6 +201,10 @@ class _SteinDrift(Drift):
         scores = self._score(x)
         if not np.isfinite(scores).all():
             return Reading(math.nan, scores)
+        with serial_blas():
+            return self._field(x, scores, sharpness)
+
+    def _field(self, x: Floats, scores: Floats, sharpness: float) -> Reading:
         units = self.units(x) if self._whiten else Whitening(np.ones(1))
         points = self.offsets(x) if self._whiten else x - x[0]
         kernel = Pool(some_rows(points, SCALE_ROWS)).scaled(self._kernel)
@@ -232,10 +233,11 @@ def _stepper(
     first = scheme.step / widest if scheme.step else FIRST_MOVE * root
     last = min(first, LAST_MOVE * root)
 
-    def lengths(x: Floats, sharpness: float) -> Floats:
-        # A straggler comes back by a share of its own distance.
-        away = np.abs(drift.offsets(x))
-        reach: Floats = np.maximum(away, 1.0, out=away)
+    def lengths(x: Floats, move: Floats, sharpness: float) -> Floats:
+        # A straggler comes back by a share of its own distance, but does not leave by one.
+        reach: Floats = np.sign(-move)
+        reach *= drift.offsets(x)
+        np.maximum(reach, 1.0, out=reach)
         reach *= between(first, last, sharpness)
         return reach
 

@@ -4,11 +4,13 @@ On any line that is not an axis, the far values of one such column swamp all the
 particles would get each column right, and lose how the columns go together.
 """
 
-import numpy as np
-from scipy.special import ndtri
+from statistics import NormalDist
 
+import numpy as np
+
+from slicewise._backends.cpu.steps import interpolated
 from slicewise._core.types import Floats
-from slicewise.flows.scales import some_rows
+from slicewise.flows.scales import Scales
 
 # Tails are heavy once the deviation is this many spreads. A normal law has 1.5, an exponential 2.1.
 HEAVY = 4.0
@@ -16,32 +18,32 @@ KNOTS = 256
 
 
 class RankScale:
-    """A rising, piecewise linear map for each heavy column. Samples have one row a column."""
+    """A rising, piecewise linear map for each heavy column."""
 
-    def __init__(self, target: Floats, spreads: Floats) -> None:
-        rows = some_rows(target.T)
-        self._maps = {
-            int(column): _knots(target[column], spreads[column])
-            for column in np.flatnonzero(rows.std(axis=0) > HEAVY * spreads)
-        }
+    def __init__(self, scales: Scales) -> None:
+        target, rows, spreads = scales.samples.y, scales.rows[1], scales.columns
+        heavy = (spreads > 0) & ((rows - rows[0]).std(axis=0) > HEAVY * spreads)
+        self._maps = {int(k): _knots(target[:, k], spreads[k]) for k in np.flatnonzero(heavy)}
 
-    def apply(self, values: Floats) -> Floats:
-        scaled = values.copy() if self._maps else values
+    def apply(self, points: Floats) -> Floats:
+        scaled = points.astype(np.float64) if self._maps else points
         for column, (knots, scores) in self._maps.items():
-            scaled[column] = np.interp(values[column], knots, scores)
+            scaled[:, column] = interpolated(points[:, column], knots, scores)
         return scaled
 
-    def restore(self, scaled: Floats, moves: Floats) -> None:
+    def restore(self, points: Floats, scaled: Floats, moves: Floats) -> None:
         """Turn the moves of scaled points into moves in the columns' own units, in place."""
         for column, (knots, scores) in self._maps.items():
-            start = scaled[column]
-            before, after = np.interp([start, start + moves[column]], scores, knots)
-            moves[column] = after - before
+            after = interpolated(scaled[:, column] + moves[:, column], scores, knots)
+            moves[:, column] = after - np.minimum(
+                np.maximum(points[:, column], knots[0]), knots[-1]
+            )
 
 
 def _knots(values: Floats, spread: float) -> tuple[Floats, Floats]:
     """Return some of the values, and their normal scores at the column's own spread."""
-    ordered = np.sort(values)
+    ordered, quantile = np.sort(values).astype(np.float64), NormalDist().inv_cdf
     knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, KNOTS).round().astype(int)])
     ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
-    return knots, ndtri(ranks / (2 * len(ordered))) * (spread / ndtri(0.75))
+    scores = np.array(list(map(quantile, (ranks / (2 * len(ordered))).tolist())))
+    return knots, scores * (spread / quantile(0.75))

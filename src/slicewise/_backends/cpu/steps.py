@@ -1,4 +1,4 @@
-"""The difference of two step functions, such as two quantile functions or two CDFs."""
+"""The difference of two step functions, such as two quantile functions; and interpolation."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slicewise._backends.cpu.compiler import compiled
+from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats
+
+VALUES_A_JOB = 2**15
 
 
 class Steps(NamedTuple):
@@ -95,3 +98,29 @@ class Difference:
         first, second = (np.zeros((len(slopes), count)) for count in self._counts)
         loop(self._steps, slopes, first, second)
         return first, second
+
+
+@compiled
+def _interpolate(values: Any, knots: Any, heights: Any, below: Any) -> None:
+    # All values take each step of the search in turn, so that none waits for its last.
+    count = len(knots) - 1
+    while count > 1:
+        half = np.uint32(count // 2)
+        for i in range(len(values)):
+            below[i] += half * np.uint32(knots[below[i] + half] <= values[i])
+        count -= count // 2
+    for i in range(len(values)):
+        low, high = below[i], below[i] + np.uint32(1)
+        share = min(max((values[i] - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
+        values[i] = heights[low] + share * (heights[high] - heights[low])
+
+
+def interpolated(values: Floats, knots: Floats, heights: Floats) -> Floats:
+    """`np.interp` for two or more rising knots, several times as quick on unordered values."""
+    out = np.array(values, np.float64)
+
+    def work(part: slice) -> None:
+        _interpolate(out[part], knots, heights, np.zeros(part.stop - part.start, np.uint32))
+
+    run_jobs(work, blocks(len(out), VALUES_A_JOB), uses_blas=False)
+    return out
