@@ -63,7 +63,9 @@ def test_known_values(run, words, expected):
 )
 def test_options_name_the_divergence(run, words, divergence):
     found, expected = json.loads(run(f"{words} --json").out), divergence.estimate(X, Y, rng=0)
-    assert (found["value"], found["error"]) == (expected.value, expected.error)
+    assert (found["value"], found["error"]) == pytest.approx(
+        (expected.value, expected.error), rel=1e-12
+    )
 
 
 def test_the_report_in_words(run):

@@ -155,6 +155,15 @@ def test_ctrl_c_leaves_nothing(run, monkeypatch):
     assert set(Path().iterdir()) == before
 
 
+def test_small_jobs_load_no_slow_package():
+    program = (
+        "import sys; from slicewise.cli import main;"
+        "assert main(['sum', 'x.npy']) == main(['distance', 'x.npy', 'y.npy']) == 0;"
+        "assert not {'numba', 'scipy', 'duckdb'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+
+
 def test_help_lists_every_choice_without_loading_the_reader():
     command = [sys.executable, "-X", "importtime", "-m", "slicewise", "sum", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

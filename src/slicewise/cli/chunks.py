@@ -9,7 +9,7 @@ import numpy as np
 
 from slicewise._core.types import Floats, UserArray
 from slicewise.tables import PartedTable, Points
-from slicewise.tables.points import part_numbers
+from slicewise.tables.points import part_readers
 
 
 def as_argument(points: Points, *, flat: bool = False) -> UserArray:
@@ -19,9 +19,7 @@ def as_argument(points: Points, *, flat: bool = False) -> UserArray:
         return points.values[:, 0] if flat else points.values
     from slicewise.distributed.stored import Stored
 
-    single = table.one_type and points.values.dtype.kind == "f" and points.values.itemsize <= 4
-    dtype = np.dtype(np.float32 if single else np.float64)
-    pieces = [partial(part_numbers, part, points.columns) for part in table.parts]
+    pieces, dtype = part_readers(points, table), table.dtype(points.values)
     shape = () if flat else (len(points.columns),)
     return Stored(pieces, list(map(len, table.parts)), shape, dtype, on_dask=table.on_dask)
 

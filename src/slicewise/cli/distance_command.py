@@ -38,6 +38,7 @@ def distance_command(
     reading: Given,
 ) -> None:
     """Measure how far apart the numbers of two tables are, with the error of that figure."""
+    from slicewise._backends.cpu.plain import last_job
     from slicewise.cli.chunks import as_argument, standardized
     from slicewise.cli.inputs import read_samples
     from slicewise.tables import notes_of
@@ -50,7 +51,10 @@ def distance_command(
             progress("measuring")
             x, y = map(as_argument, (first, second))
             x, y = standardized([x, y]) if standardize else (x, y)
-            found = divergence.estimate(x, y, x_weights=masses[0], y_weights=masses[1], rng=seed)
+            with last_job(len(x) + len(y), x.shape[1]):
+                found = divergence.estimate(
+                    x, y, x_weights=masses[0], y_weights=masses[1], rng=seed
+                )
     notes = notes_of(tables)
     value, error = float(found.value), float(found.error)
     if as_json:

@@ -56,6 +56,7 @@ def sum_command(
     """
     # Imported late, so that --help and the other commands do not wait for them.
     from slicewise import kernel_sum_with_report
+    from slicewise._backends.cpu.plain import last_job
     from slicewise.cli.choices import build, build_kernel
     from slicewise.cli.inputs import read_sum_inputs
     from slicewise.distributed.running import computed
@@ -78,15 +79,11 @@ def sum_command(
         )
         progress("summing")
         start = time.perf_counter()
-        sums, report = kernel_sum_with_report(
-            inputs.sources,
-            inputs.targets,
-            inputs.weights,
-            kernel=kernel,
-            tol=tol,
-            method=method,
-            rng=seed,
-        )
+        x, y = inputs.sources, inputs.targets
+        with last_job(max(len(x), 0 if y is None else len(y)), x.shape[1]):
+            sums, report = kernel_sum_with_report(
+                x, y, inputs.weights, kernel=kernel, tol=tol, method=method, rng=seed
+            )
         sums = computed(sums)
         seconds = time.perf_counter() - start
         if output is not None:
@@ -100,7 +97,7 @@ def sum_command(
 
     used = ", ".join(f"{size:,} {name}" for name, size in report.sizes.items())
     verdict = "within" if report.error <= tol else "OVER"
-    show(f"points   {len(inputs.sources):,} sources, {len(sums):,} targets", messages)
+    show(f"points   {len(x):,} sources, {len(sums):,} targets", messages)
     show(f"columns  {inputs.columns}", messages)
     show(f"kernel   {report.kernel}", messages)
     show(f"method   {report.method}" + (f" ({used})" if used else ""), messages)

@@ -77,7 +77,7 @@ def read_columns(
             notes.append(
                 f"column {match.name!r}: the spellings of {number} count as different codes"
             )
-        if all(part.missing().all() for part in parts):
+        if all(part.is_empty() for part in parts):
             left_out.append(LeftOut(match.name, "empty"))
         elif reason := _why_not(match, parts, alone):
             if any(part.missing().any() for part in parts):
@@ -111,7 +111,7 @@ def _why_not(match: Match, parts: Sequence[Cells], alone: bool) -> str:
     """Return why a column's values say nothing about its table's distribution, or ""."""
     if match.required or match.categorical:
         return ""
-    filled = [part for part in parts if not part.missing().all()]
+    filled = [part for part in parts if not part.is_empty()]
     if texts := [part for part in filled if isinstance(part, Labels)]:
         if not all(map(names_rows, texts)):
             return ""
@@ -148,7 +148,7 @@ def _is_single(part: Numbers) -> bool:
         return True
     with np.errstate(over="ignore", invalid="ignore"):
         for values in (part.values[:100], part.values):
-            if not np.array_equal(values.astype(np.float32), values, equal_nan=True):
+            if not ((values.astype(np.float32) == values) | np.isnan(values)).all():
                 return False
         # Whole numbers, halves and the like fit float32 without having been rounded to it.
         return bool((np.modf(part.values * 1024)[0] != 0)[np.isfinite(part.values)].any())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,10 @@ FEWEST_RESAMPLES = 999
 # A low level gets enough resamples for this many to lie beyond it.
 RESAMPLES_IN_TAIL = 10
 EXTREME_ROWS, EXTREME_CELLS = 5, 6
+# On fewer rows, threads would only wait for each other's Python.
+ROWS_FOR_THREADS = 20_000
+
+Result = TypeVar("Result")
 
 
 def compare(
@@ -105,7 +109,7 @@ def compare_tables(
         raise InputError("two columns have the same name: rename one")
 
     progress("scaling the columns")
-    encodings = map_jobs(partial(_encoding, tables), shared.columns)
+    encodings = _for_each(partial(_encoding, tables), shared.columns)
     x, y = (
         PartReader.of(shared.columns, side, choices).points(table.whole, encodings)
         if isinstance(table, SampledTable)
@@ -140,7 +144,7 @@ def compare_tables(
             distribution,
         )
         for column, change, distribution in zip(
-            ranked, test.columns, map_jobs(describe, ranked), strict=True
+            ranked, test.columns, _for_each(describe, ranked), strict=True
         )
     )
     extreme = test.witness.extreme_rows(x, y, count=EXTREME_ROWS) if counts(test) else ()
@@ -165,6 +169,12 @@ def compare_tables(
         notes=tuple(notes),
         null_distribution=test.null_distribution,
     )
+
+
+def _for_each(work: Callable[[Column], Result], columns: Sequence[Column]) -> list[Result]:
+    if sum(map(len, columns[0].parts)) < ROWS_FOR_THREADS:
+        return list(map(work, columns))
+    return map_jobs(work, columns)
 
 
 def _encoding(tables: Sequence[Table], column: Column) -> Encoding:

@@ -20,7 +20,7 @@ from slicewise.tables.cells import Cells, Labels, Numbers
 # The centre and the spread come from about this many values.
 TYPICAL_VALUES = 2**15
 # Past this many spreads the scale is logarithmic, so that all values keep their order in float32.
-FAR = 1e5
+FAR, LARGEST = 1e5, float(np.finfo(np.float64).max)
 # A category gets fewer coordinates in a long table, where they would take much memory.
 MOST_LEVELS, FEWEST_LEVELS, CELLS_PER_CATEGORY = 32, 8, 2**25
 ROWS_AT_ONCE = 2**14
@@ -51,11 +51,11 @@ class NumberEncoding:
         pooled = np.concatenate([part.values for part in parts])
         typical = pooled[:: 1 + len(pooled) // TYPICAL_VALUES].astype(np.float64)
         typical = typical[np.isfinite(typical)]
-        centre = float(np.quantile(typical, 0.5, method="lower")) if len(typical) else 0.0
+        centre = _lower_median(typical) if len(typical) else 0.0
         gaps = _gaps(typical, centre)
         if not len(gaps):
             gaps = _gaps(pooled[np.isfinite(pooled)].astype(np.float64), centre)
-        spread = float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 1.0
+        spread = _lower_median(gaps) if len(gaps) else 1.0
         return cls(centre, spread, bool(np.isnan(pooled).any()))
 
     @property
@@ -72,17 +72,22 @@ class NumberEncoding:
             size = np.abs(scaled)
             scaled[~(size > ROUNDING * abs(self.centre))] = 0
             scaled /= self.spread
-        far = np.flatnonzero(size > FAR * self.spread)
-        logarithm = np.log(np.abs(np.nan_to_num(scaled[far])) / FAR)
-        scaled[far] = np.copysign(FAR * (1 + logarithm), scaled[far])
+        if len(far := (size > FAR * self.spread).nonzero()[0]):
+            logarithm = np.log(np.abs(np.nan_to_num(scaled[far])) / FAR)
+            scaled[far] = np.copysign(FAR * (1 + logarithm), scaled[far])
         out[0] = scaled
         if self.flags_missing:
             out[1] = np.isnan(values)
 
 
+def _lower_median(values: Floats) -> float:
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle])
+
+
 def _gaps(values: Floats, centre: float) -> Floats:
     with np.errstate(over="ignore"):
-        gaps: Floats = np.nan_to_num(np.abs(values - centre))
+        gaps: Floats = np.minimum(np.abs(values - centre), LARGEST)
     return gaps[gaps > ROUNDING * abs(centre)]
 
 

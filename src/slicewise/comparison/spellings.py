@@ -48,7 +48,7 @@ def less_offset(
     if len(numbers) < len(parts):
         return parts, []
     typical = np.concatenate([part.values[:: 1 + len(part) // TYPICAL_ROWS] for part in numbers])
-    if not len(typical := typical[np.isfinite(typical)]):
+    if not (np.abs(typical := typical[np.isfinite(typical)]) >= 1 / ROUNDING).any():
         return parts, []
     low, centre, high = np.quantile(typical, [0.25, 0.5, 0.75], method="lower").tolist()
     if not 1 / ROUNDING <= abs(centre) <= 2**64 or high - low > NARROW * abs(centre):

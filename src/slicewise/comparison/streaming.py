@@ -40,10 +40,10 @@ class SampledTable(Table):
         super().__init__(whole.path, len(whole.names), whole.names if whole.has_header else None)
         most = min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_CELLS // len(whole.names)))
         self.whole, self._choices = whole, choices
-        self._rows = spread_rows(int(whole.ends[-1]), most)
+        self._rows = spread_rows(len(whole), most)
         self._gaps: set[int] = set()  # the columns of which any row at all may be missing
         self.notes = list(whole.notes)
-        if len(self._rows) < whole.ends[-1]:
+        if len(self._rows) < len(whole):
             self.notes.append(
                 f"all rows are tested; the columns are described from {most:,} random ones"
             )

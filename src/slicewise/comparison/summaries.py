@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,23 +17,37 @@ MOST_BINS, MOST_BARS = 30, 8
 # The plot leaves this share at each end to its outer bins, or one far value would squeeze the rest.
 TAIL = 0.005
 
+# From a value and its number of digits to words.
+Speller = Callable[[float, int], str]
+
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """The share of each table's rows in each bin, as (2, bins), and the share that is missing.
 
-    Ordered bins cut a range, and their labels are their middles; other bins are categories.
+    The `bins` are categories, or else the middles of ranges, which `spell` puts into words.
     """
 
     summary: str
-    labels: list[str]
+    bins: list[str] | list[float]
     shares: Floats
     missing: tuple[float, float]
-    ordered: bool
+    spell: Speller | None = None
+
+    @property
+    def ordered(self) -> bool:
+        return self.spell is not None
+
+    @property
+    def labels(self) -> list[str]:
+        """The bins' names, with just enough digits to tell them apart."""
+        if self.spell is None:
+            return list(map(str, self.bins))
+        return _told_apart(list(map(float, self.bins)), self.spell)
 
 
 def describe(column: Column) -> Distribution:
-    first, second = (float(part.missing().mean()) for part in column.parts)
+    first, second = (np.count_nonzero(part.missing()) / len(part) for part in column.parts)
     numbers = [part for part in column.parts if isinstance(part, Numbers)]
     if numbers and column.kind != "boolean":
         return _describe_numbers(numbers, (first, second))
@@ -44,11 +59,15 @@ def percent(share: float, digits: int = 3) -> str:
     return np.format_float_positional(100 * share, digits, fractional=False, trim="-") + "%"
 
 
-def _change(pair: Iterable[float], spell: Callable[[float, int], str]) -> str:
-    """Return "first → second", with just enough digits to tell them apart."""
-    first, second = pair
-    digits = next((n for n in range(3, 15) if spell(first, n) != spell(second, n)), 3)
-    return f"{spell(first, digits)} → {spell(second, digits)}"
+def _told_apart(values: Sequence[float], spell: Speller) -> list[str]:
+    for digits in range(3, 15) if len(set(values)) == len(values) else ():
+        if len(set(words := [spell(value, digits) for value in values])) == len(values):
+            return words
+    return [spell(value, 3) for value in values]
+
+
+def _change(pair: Iterable[float], spell: Speller) -> str:
+    return " → ".join(_told_apart(list(pair), spell))
 
 
 def _number(value: float, digits: int) -> str:
@@ -59,12 +78,12 @@ def _number(value: float, digits: int) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def _speller(kind: NumberKind, span: float) -> Callable[[float, int], str]:
+def _spelled(kind: NumberKind, span: float, value: float, digits: int) -> str:
     if kind == "date":
-        return lambda value, _: date_text(value, with_time=0 < span < 3 * 86400)
-    if kind == "duration":
-        return lambda value, digits: _number(value, digits) + " s"
-    return _number if kind == "number" else lambda value, _: time_text(value)
+        return date_text(value, with_time=0 < span < 3 * 86400)
+    return (
+        time_text(value) if kind == "time" else _number(value, digits) + " s" * (kind != "number")
+    )
 
 
 def _missing_words(missing: tuple[float, float]) -> list[str]:
@@ -84,22 +103,24 @@ def _describe_labels(parts: Sequence[Labels], missing: tuple[float, float]) -> D
     named = shown[: min(2, len(labels) - 1) if len(labels) > 1 else int(not any(missing))]
     words = [f"{labels[k][:40]!r} {_change(shares[:, k], percent)}" for k in named]
     summary = ", ".join(words + _missing_words(missing))
-    return Distribution(summary, [labels[k] for k in shown], shares[:, shown], missing, False)
+    return Distribution(summary, [labels[k] for k in shown], shares[:, shown], missing)
 
 
 def _describe_numbers(parts: Sequence[Numbers], missing: tuple[float, float]) -> Distribution:
-    ordered = [np.sort(part.values[np.isfinite(part.values)]) for part in parts]
-    infinite = [float(np.isinf(part.values).mean()) for part in parts]
-    others = _missing_words(missing) + [f"infinite {_change(infinite, percent)}"] * any(infinite)
+    ordered = [np.sort(part.values) for part in parts]
+    infinite = [np.count_nonzero(np.isinf(values)) / len(values) for values in ordered]
+    others = _missing_words(missing)
+    others += [f"infinite {_change(infinite, percent)}"] if any(infinite) else []
+    ordered = [values[np.isfinite(values)] for values in ordered] if others else ordered
     filled = [values for values in ordered if len(values)]
     if not filled:
-        return Distribution(", ".join(others), [], np.zeros((2, 0)), missing, False)
+        return Distribution(", ".join(others), [], np.zeros((2, 0)), missing)
     least, most = min(float(v[0]) for v in filled), max(float(v[-1]) for v in filled)
     low = min(float(values[int(TAIL * len(values))]) for values in filled)
     high = max(float(values[-1 - int(TAIL * len(values))]) for values in filled)
     low, high = (low, high) if low < high else (least, most)
     kind = parts[0].kind
-    spell = _speller(kind, high - low)
+    spell = partial(_spelled, kind, high - low)
     if least == most:
         words = [f"always {value_text(filled[0][0], kind)}"]
     elif len(filled) < 2:
@@ -113,28 +134,27 @@ def _describe_numbers(parts: Sequence[Numbers], missing: tuple[float, float]) ->
         words = [f"median {_change(medians, spell)}" if overlap else f"{first} → {second}"]
 
     middles = _bin_middles(filled, low, high, 86400 if kind == "date" else 1)
-    edges = np.r_[-np.inf, middles[:-1] / 2 + middles[1:] / 2, np.inf]
-    counts = np.diff([np.searchsorted(values, edges.astype(values.dtype)) for values in ordered])
+    edges = np.concatenate([[-np.inf], middles[:-1] / 2 + middles[1:] / 2, [np.inf]])
+    counts = np.diff([values.searchsorted(edges.astype(values.dtype)) for values in ordered])
     shares = counts / np.array([[len(part)] for part in parts])
-    digits = next(
-        (n for n in range(3, 15) if len({spell(m, n) for m in middles}) == len(middles)), 3
-    )
-    labels = [spell(middle, digits) for middle in middles]
-    return Distribution(", ".join(words + others), labels, shares, missing, True)
+    return Distribution(", ".join(words + others), middles.tolist(), shares, missing, spell)
 
 
-def _moments(ordered: Sequence[Floats], spell: Callable[[float, int], str]) -> list[str]:
+def _moments(ordered: Sequence[Floats], spell: Speller) -> list[str]:
     # Dividing first keeps the squares of huge values finite.
     size = max(max(-float(values[0]), float(values[-1])) for values in ordered)
-    scaled = [np.divide(values, size, dtype=np.float64) for values in ordered]
-    means = [size * float(values.mean()) for values in scaled]
-    deviations = [size * float(values.std()) for values in scaled]
+    means, deviations = [], []
+    for values in ordered:
+        scaled = np.divide(values, size, dtype=np.float64)
+        scaled -= (mean := float(scaled.sum()) / len(values))
+        means.append(size * mean)
+        deviations.append(size * math.sqrt(scaled @ scaled / len(values)))
     return [f"mean {_change(means, spell)}", f"deviation {_change(deviations, spell)}"]
 
 
 def _bin_middles(samples: Sequence[Floats], low: float, high: float, unit: float) -> Floats:
     """Whole numbers and days get bins of equally many, or the plot would show false spikes."""
-    count = int(np.clip(math.sqrt(min(map(len, samples))), 6, MOST_BINS))
+    count = min(max(math.isqrt(min(map(len, samples))), 6), MOST_BINS)
     if low == high:
         return np.array([low])
     whole = all((values[:: 1 + len(values) // 1000] % unit == 0).all() for values in samples)

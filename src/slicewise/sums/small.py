@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._backends.autodiff.rules import Arrays, Names
+from slicewise._backends.cpu import plain
 from slicewise._backends.cpu.compiler import read_only
 from slicewise._backends.cpu.formulas import Encoded, encode
 from slicewise._backends.cpu.small import Sizes, all_pairs, constant, sum_of_squares
@@ -44,6 +45,7 @@ def is_small(kernel: object, method: object, x: Shape, y: Shape) -> bool:
         and x[1:] == y[1:]
         and x[0] <= MOST_ROWS >= y[0]
         and x[0] * y[0] * (math.prod(x[1:]) + 32) <= MOST_WORK
+        and not plain.is_preferred()
     )
 
 

@@ -1,5 +1,6 @@
 """A column's cells, as numbers or as text."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,6 +41,9 @@ class Numbers:
     def missing(self) -> NDArray[np.bool_]:
         return np.isnan(self.values)
 
+    def is_empty(self) -> bool:
+        return math.isnan(self.values[0]) and bool(self.missing().all())
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -65,6 +69,9 @@ class Labels:
 
     def missing(self) -> NDArray[np.bool_]:
         return np.logical_not(self.codes)
+
+    def is_empty(self) -> bool:
+        return not self.codes.any()
 
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes, minlength=len(self.labels))
@@ -93,7 +100,7 @@ def taken(cells: Cells, rows: Indices) -> Cells:
 
 def joined(pieces: Sequence[Cells], paths: Sequence[Path], column: str) -> Cells:
     """Return one column from its pieces in these files. An empty piece may have any type."""
-    filled = [k for k, piece in enumerate(pieces) if not piece.missing().all()] or [0]
+    filled = [k for k, piece in enumerate(pieces) if len(piece) and not piece.is_empty()] or [0]
     first = pieces[filled[0]]
     for k in filled:
         if kind_of(pieces[k]) != kind_of(first):

@@ -1,5 +1,6 @@
-"""A DuckDB connection that writes only to a scratch folder."""
+"""A DuckDB connection, and a scratch folder."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,10 +31,12 @@ def scratch_database() -> Iterator[Database]:
             "disabled_optimizers": "common_subexpressions",
             # Or the type of a pandas column of objects would be guessed from a few of them.
             "pandas_analyze_sample": 2**40,
-            "temp_directory": folder,
+            "temp_directory": "",
             "threads": thread_count(),
         }
-        with duckdb.connect(config=settings) as connection:
+        # Connections that are open together share the database, which takes long to start.
+        name = f":memory:slicewise-{os.getpid()}-{thread_count()}"
+        with duckdb.connect(name, config=settings) as connection:
             connection.execute("SET enable_progress_bar = false")
             try:
                 yield Database(connection, Path(folder))

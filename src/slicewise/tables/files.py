@@ -86,7 +86,8 @@ def _parted(path: Path, files: Sequence[Path], database: "Database", on_dask: bo
     for file in files:
         with naming_failures(file):
             layout = parquet_layout(file, database)
-        parts += cut_into_parts(file, layout.groups, layout.width)
+        has_lists = layout.width > len(layout.types)
+        parts += cut_into_parts(file, layout.groups, layout.width, by_column=not has_lists)
         types.add(layout.types)
     return PartedTable(path, parts, len(types) == 1, on_dask)
 

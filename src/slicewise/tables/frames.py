@@ -37,9 +37,6 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
             raise InputError(f"{name} must be a data frame, an array or a path ({cause})") from None
         yield ArrayTable(Path(name), array)
         return
-    from slicewise.tables.database import scratch_database
-    from slicewise.tables.typed import TypedTable, reading
-
     if hasattr(source, "iloc"):
         source = _with_named_index(source)
     names = [str(column) for column in getattr(source, "column_names", None) or source.columns]
@@ -47,6 +44,14 @@ def as_table(name: str, source: Any) -> Iterator[Table]:
         raise InputError(f"{name} has no columns")
     # A series needs no name, though a nameless column beside others is taken for an index.
     names = ["0"] if names == [""] else names
+    types = {str(dtype).lower() for dtype in set(getattr(source, "dtypes", ()))}
+    only_floats = types in ({"float32"}, {"float64"}) and len(source)
+    if only_floats and (array := np.asarray(source)).dtype.kind == "f":
+        yield ArrayTable(Path(name), array, names=names)
+        return
+    from slicewise.tables.database import scratch_database
+    from slicewise.tables.typed import TypedTable, reading
+
     with scratch_database() as database:
         with reading(Path(name)):
             frame = _plain_pandas(source) if hasattr(source, "iloc") else _Stream(source)

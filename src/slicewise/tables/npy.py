@@ -13,19 +13,25 @@ from slicewise._core.types import Floats
 from slicewise.tables.cells import Cells, Labels, Numbers
 from slicewise.tables.table import Cell, Table
 
-ROWS_IN_CACHE = 512
+ROWS_IN_CACHE, CELLS_IN_CACHE = 512, 2**16
 
 
 class ArrayTable(Table):
     """A 1-D or 2-D array of real numbers."""
 
-    def __init__(self, path: Path, array: NDArray[Any], first_row: int = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        array: NDArray[Any],
+        first_row: int = 0,
+        names: Sequence[str] | None = None,
+    ) -> None:
         if array.dtype.kind not in "biuf":
             raise InputError(f"{path} must hold real numbers, not {array.dtype}")
         if array.ndim not in (1, 2) or array.size == 0:
             raise InputError(f"{path} must hold rows and columns, but has shape {array.shape}")
         self._array, self._first_row = array.reshape(len(array), -1), first_row
-        super().__init__(path, self._array.shape[1])
+        super().__init__(path, self._array.shape[1], names)
 
     def __len__(self) -> int:
         return len(self._array)
@@ -37,11 +43,13 @@ class ArrayTable(Table):
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         array = self.numbers(columns)
         single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-        turned = np.empty(array.shape[::-1], np.float32 if single else np.float64)
-        run_jobs(
-            lambda rows: np.copyto(turned[:, rows], array[rows].T),
-            blocks(len(array), ROWS_IN_CACHE),
-        )
+        dtype = np.float32 if single else np.float64
+        if array.flags.f_contiguous:
+            turned = array.T.astype(dtype, copy=False)
+        else:
+            turned = np.empty(array.shape[::-1], dtype)
+            jobs = blocks(len(array), max(ROWS_IN_CACHE, CELLS_IN_CACHE // len(columns)))
+            run_jobs(lambda rows: np.copyto(turned[:, rows], array[rows].T), jobs)
         return [Numbers(row, "boolean" if array.dtype == bool else "number") for row in turned]
 
     def texts(self, column: int) -> Labels:

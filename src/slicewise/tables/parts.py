@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from slicewise._core.errors import InputError
-from slicewise._core.threads import blocks, map_jobs
+from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats
 from slicewise.tables.cells import Cells, Labels, joined
 from slicewise.tables.npy import npy_table
@@ -23,12 +24,16 @@ STREAMED_CELLS, PART_CELLS = 2**25, 2**23
 
 @dataclass(frozen=True)
 class Part:
-    """Some rows of a Parquet or .npy file of `length` rows. `names` are those that it must have."""
+    """Some rows of a Parquet or .npy file of `length` rows. `names` are those that it must have.
+
+    It is cut from the rows `span`, if those are much quicker to read a few columns at a time.
+    """
 
     path: Path
     start: int
     stop: int
     length: int
+    span: tuple[int, int] | None = None
     names: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
@@ -36,6 +41,9 @@ class Part:
 
     def row(self, row: int) -> "Part":
         return replace(self, start=self.start + row, stop=self.start + row + 1)
+
+    def uncut(self) -> "Part":
+        return self if self.span is None else replace(self, start=self.span[0], stop=self.span[1])
 
     @contextmanager
     def open(self) -> Iterator[Table]:
@@ -85,19 +93,43 @@ class PartedTable(Table):
             super().__init__(path, len(first.names), first.names if first.has_header else None)
         self.parts = [replace(part, names=tuple(self.names)) for part in parts]
         self.ends = np.cumsum([len(part) for part in parts])
-        self.one_type, self.on_dask = one_type, on_dask
+        self._one_type, self.on_dask = one_type, on_dask
+
+    def __len__(self) -> int:
+        return int(self.ends[-1])
 
     @property
     def streams(self) -> bool:
         """Whether it is to be read part by part."""
-        return self.on_dask or int(self.ends[-1]) * len(self.names) > STREAMED_CELLS
+        return self.on_dask or len(self) * len(self.names) > STREAMED_CELLS
 
     def row(self, row: int) -> Part:
         number = int(np.searchsorted(self.ends, row, side="right"))
         return self.parts[number].row(row - int(self.ends[number]) + len(self.parts[number]))
 
     def numbers(self, columns: Sequence[int]) -> Floats:
-        return np.concatenate(map_jobs(lambda part: part.numbers(columns), self.parts))
+        out = np.empty((len(self), len(columns)), self.dtype(self.row(0).numbers(columns)))
+        self.fill(out, columns)
+        return out
+
+    def dtype(self, first: Floats) -> np.dtype[Any]:
+        """Return the type that holds all numbers of some columns, given the first of them."""
+        single = self._one_type and first.dtype.kind == "f" and first.itemsize <= 4
+        return np.dtype(np.float32 if single else np.float64)
+
+    def fill(self, out: Floats, columns: Sequence[int]) -> None:
+        """Read some columns into an array, in pieces of a bounded size."""
+        pieces, start = [], 0
+        for part in dict.fromkeys(map(Part.uncut, self.parts)):
+            rows, width = out[start : start + len(part)], 1 + 2 * PART_CELLS // len(part)
+            pieces += [(part, rows[:, few], few) for few in blocks(len(columns), width)]
+            start += len(part)
+
+        def read(piece: tuple[Part, Floats, slice]) -> None:
+            part, place, few = piece
+            place[:] = part.numbers(columns[few])
+
+        run_jobs(read, pieces)
 
     def cells(self, columns: Sequence[int]) -> list[Cells]:
         return self.joined(columns, map_jobs(lambda part: part.cells(columns), self.parts))
@@ -126,14 +158,17 @@ class PartedTable(Table):
         return ""
 
 
-def cut_into_parts(path: Path, groups: Sequence[int], width: int) -> Iterator[Part]:
+def cut_into_parts(
+    path: Path, groups: Sequence[int], width: int, *, by_column: bool = False
+) -> Iterator[Part]:
     """Cut a file between its groups of rows, and within those that are far too long."""
     size, length, start, stop = max(1, PART_CELLS // width), sum(groups), 0, 0
     for group in groups:
         stop += group
         if 2 * (stop - start) >= size or stop == length:
+            span = (start, stop) if by_column else None
             for rows in blocks(stop - start, size if stop - start > 2 * size else 2 * size):
-                yield Part(path.absolute(), start + rows.start, start + rows.stop, length)
+                yield Part(path.absolute(), start + rows.start, start + rows.stop, length, span)
             start = stop
 
 

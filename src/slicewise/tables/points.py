@@ -1,15 +1,19 @@
 """Chooses the columns that are coordinates, checks them, and matches them between tables."""
 
+import math
 import re
-from collections.abc import Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from slicewise._core.errors import InputError
 from slicewise._core.threads import blocks, map_jobs
-from slicewise._core.types import Floats
+from slicewise._core.types import Floats, Indices
 from slicewise.tables.cells import Numbers
 from slicewise.tables.identifiers import ID_NAME, are_whole, is_identifier
 from slicewise.tables.output import TextColumn
@@ -89,8 +93,24 @@ def read_weights(table: Table, names: Sequence[str] = (), *, streaming: bool = F
     return _read(table, columns, all_needed=bool(names), streaming=streaming)
 
 
-def part_numbers(part: Part, columns: Sequence[int]) -> Floats:
-    """Return some columns of one part of a table, all of which must be finite numbers."""
+def part_readers(points: Points, table: PartedTable) -> list[Callable[[], Floats]]:
+    """Return a function for each part of the points' table, which gives its finite numbers.
+
+    Decoding Parquet takes longer than a pass over the numbers. So it is done once, into a temporary
+    file, if that takes at most half of the free space.
+    """
+    shape, dtype = (len(table), len(points.columns)), table.dtype(points.values)
+    fits = 2 * math.prod(shape) * dtype.itemsize <= shutil.disk_usage(tempfile.gettempdir()).free
+    if table.on_dask or table.parts[0].path.suffix.lower() == ".npy" or not fits:
+        return [partial(_part_numbers, part, points.columns) for part in table.parts]
+    with tempfile.TemporaryFile() as file:
+        values = np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+    table.fill(values, points.columns)
+    _check_finite(table, points.columns, values, _finite_counts(values), range(shape[1]))
+    return [rows.view for rows in np.split(values, table.ends[:-1])]
+
+
+def _part_numbers(part: Part, columns: Sequence[int]) -> Floats:
     with part.open() as table:
         return _read(table, part.places(table, columns), all_needed=True, streaming=False).values
 
@@ -112,8 +132,7 @@ def _read(table: Table, columns: list[int], *, all_needed: bool, streaming: bool
         table.parts[0] if streaming and isinstance(table, PartedTable) and table.streams else None
     )
     values = table.numbers(columns) if head is None else head.numbers(columns)
-    parts = blocks(len(values), 1 + CELLS_PER_JOB // len(columns))
-    counts = np.sum(map_jobs(lambda rows: _finite_counts(values[rows]), parts), axis=0)
+    counts = _finite_counts(values)
     kept = [
         place
         for place, column in enumerate(columns)
@@ -129,17 +148,28 @@ def _read(table: Table, columns: list[int], *, all_needed: bool, streaming: bool
             f"{table.sample_text(columns[0])[:40]!r}; if that is several cells, "
             "pass --separator (such as ';' or space)"
         )
-    if faulty := [place for place in kept if counts[place] < len(values)]:
-        row, place = min((int(np.isfinite(values[:, place]).argmin()), place) for place in faulty)
-        raise _bad_cell(table, row, columns[place])
+    _check_finite(table, columns, values, counts, kept)
     if len(kept) < len(columns):
         values = values.take(kept, axis=1)
     return Points(table, [columns[place] for place in kept], values, head is not None)
 
 
-def _finite_counts(values: Floats) -> Any:
-    finite = np.isfinite(values)
-    return np.full(values.shape[1], len(values)) if finite.all() else finite.sum(axis=0)
+def _finite_counts(values: Floats) -> Indices:
+    def count(rows: slice) -> Any:
+        finite = np.isfinite(values[rows])
+        return np.full(finite.shape[1], len(finite)) if finite.all() else finite.sum(axis=0)
+
+    jobs = blocks(len(values), 1 + CELLS_PER_JOB // values.shape[1])
+    counts: Indices = np.sum(map_jobs(count, jobs), axis=0)
+    return counts
+
+
+def _check_finite(
+    table: Table, columns: Sequence[int], values: Floats, counts: Indices, places: Iterable[int]
+) -> None:
+    if faulty := [place for place in places if counts[place] < len(values)]:
+        row, place = min((int(np.isfinite(values[:, place]).argmin()), place) for place in faulty)
+        raise _bad_cell(table, row, columns[place])
 
 
 def _why_not(name: str, values: Floats) -> str:

@@ -163,7 +163,7 @@ def parquet_table(path: Path, database: Database, part: slice | None = None) -> 
         )
         if part is not None:
             rows = rows.filter(f"file_row_number BETWEEN {part.start:d} AND {part.stop - 1:d}")
-            rows = rows.select("* EXCLUDE (file_row_number)")
+            rows = rows.select("* EXCLUDE (file_row_number)").limit(part.stop - part.start)
         # DuckDB renames columns that differ only in case, so the names come from the schema.
         schema = database.connection.execute(
             "SELECT name, coalesce(num_children, 0) FROM parquet_schema(?)", [literal]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slicewise._backends.cpu import plain
 from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.formulas import call_back, encode
 from slicewise._backends.cpu.tiles import BlockResult, Task, run_block
@@ -98,6 +99,8 @@ def pair_sums(
     With `gradient`, each term is multiplied by y[m] − x[n], and the result is (M, C, d).
     `nearest` is lowered to each target's least squared distance to a source.
     """
+    if not gradient and plain.serves(formula, x, y):
+        return plain.pair_sums(formula, x, y, weights, nearest)
     (sources, dim), targets, columns = x.shape, len(y), weights.shape[1]
     weights = np.ascontiguousarray(weights, x.dtype)
     block_sums = BlockSums(formula, x.dtype, gradient)
@@ -160,6 +163,8 @@ def _symmetric_sums(block_sums: BlockSums, x: Floats, weights: Floats, pairs: fl
 
 
 def _matrix_block(formula: Formula, x: Floats, y: Floats) -> Floats:
+    if plain.serves(formula, x, y):
+        return plain.pair_matrix(formula, x, y)
     block = run_block(Task.MATRIX, encode(formula, x.dtype), y, x, y[:, :0]).out
     return call_back(formula, block) if formula.shape == Shape.CALLBACK else block
 

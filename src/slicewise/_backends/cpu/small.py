@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from slicewise._backends.cpu import plain
 from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
 from slicewise._backends.cpu.distances import squares_by_differences
 from slicewise._backends.cpu.formulas import Encoded, encode, evaluate
@@ -298,6 +299,8 @@ def constant(value: float, count: int, dtype: np.dtype[Any]) -> Floats:
 def distances_among(points: Floats) -> Floats:
     """Return the distance of each pair of different rows, in no particular order."""
     count, dtype = len(points), points.dtype
+    if plain.serves(DISTANCE, points, points):
+        return plain.pair_matrix(DISTANCE, points, points)[np.triu_indices(count, 1)]
     x, ones = read_only(np.ascontiguousarray(points)), constant(1.0, count, dtype)
     squares = np.empty(count * (count - 1) // 2, dtype)
     all_pairs(x, x, ones, ones, encode(DISTANCE, dtype), distinct=squares)
