@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from slicewise._backends.autodiff.frameworks import framework_of, given
-from slicewise._backends.autodiff.rules import Arrays, Names, Shapes, is_plain_seed
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut, by_shortcut
 from slicewise._core.inputs import ResultType, Shape
 from slicewise._core.storage import is_chunked
 from slicewise._core.types import Floats, Seed, UserArray
@@ -80,12 +80,12 @@ class Divergence(ABC):
         read chunk by chunk.
         """
         arrays = self._arguments(x, y, x_weights, y_weights)
+        if short := by_shortcut(self._shortcut, arrays, (), rng):
+            return short[0][()]
         if (framework := framework_of(arrays)) is not None:
             from slicewise.divergences.divergence_rule import record
 
             return record(self, framework, arrays, rng)
-        if is_plain_seed(rng) and (found := self._shortcut(arrays, ())):
-            return found[0][()]
         if is_chunked(x, y, x_weights, y_weights):
             from slicewise.distributed.divergences import chunked_estimate
 
@@ -194,12 +194,10 @@ class Divergence(ABC):
         """Return the kernel's scale, if there is one and it is a tensor or a JAX array."""
         return None
 
-    def _is_small(self, shapes: Shapes) -> bool:
-        """As `Rule.is_small`."""
-        return False
-
-    def _shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
-        """As `Rule.shortcut`, on the caller's own arguments."""
+    def _shortcut(
+        self, layout: Layout, dtype: np.dtype[Any], wanted: tuple[str, ...]
+    ) -> Shortcut | None:
+        """As `Rule.shortcut`."""
         return None
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:

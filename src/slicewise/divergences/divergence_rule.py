@@ -9,6 +9,7 @@ import numpy as np
 
 from slicewise._backends.autodiff.frameworks import Framework
 from slicewise._backends.autodiff.rules import Arrays, Names, ScalarRule, Shapes
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut
 from slicewise._backends.autodiff.slice_functions import (
     Columns,
     SliceValues,
@@ -49,11 +50,10 @@ class DivergenceRule(ScalarRule):
             check_weight_shape(f"{side}_weights", own.get(f"{side}_weights", (count,)), count)
         return BatchShape(shapes).shape
 
-    def is_small(self, shapes: Shapes) -> bool:
-        return self.divergence._is_small(shapes)
-
-    def shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
-        return self.divergence._shortcut(arrays, wanted)
+    def shortcut(
+        self, layout: Layout, dtype: np.dtype[Any], wanted: tuple[str, ...]
+    ) -> Shortcut | None:
+        return self.divergence._shortcut(layout, dtype, wanted)
 
     def _checked(self, arrays: Arrays) -> tuple[Divergence, Batch]:
         divergence = self.divergence

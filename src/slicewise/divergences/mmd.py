@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from slicewise._backends.autodiff.rules import Arrays, Names, Shapes
+from slicewise._backends.autodiff.rules import Names
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut, by_shortcut
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import as_narrow_as
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.divergences.base import Divergence, Estimate, Gradients, Wanted
 from slicewise.divergences.samples import Samples, masses
-from slicewise.divergences.small_mmd import is_small_pair, small_mmd
+from slicewise.divergences.small_mmd import mmd_shortcut
 from slicewise.divergences.unbiasing import own_share, own_values, unbiasing_term
 from slicewise.kernels import Kernel, NonRadialKernel, as_kernel
 from slicewise.sums.defaults import Pool
@@ -29,6 +30,7 @@ from slicewise.sums.methods import Auto, Exact, Method, as_method
 from slicewise.sums.problem import Problem
 from slicewise.sums.scale_gradient import scale_array
 from slicewise.sums.sliced_form import Form
+from slicewise.sums.small import may_be_short
 
 # The error of a random kernel is the spread of this many draws.
 KERNEL_DRAWS = 12
@@ -89,18 +91,18 @@ class SquaredMMD(Divergence):
     def _scale_array(self) -> UserArray:
         return scale_array(self.kernel)
 
-    def _is_small(self, shapes: Shapes) -> bool:
-        return len(shapes) == 2 and is_small_pair(
-            self.kernel, self.method, shapes["x"], shapes["y"]
-        )
-
-    def _shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
-        return small_mmd(self.kernel, self.method, self.tol, self.unbiased, arrays, wanted)
+    def _shortcut(
+        self, layout: Layout, dtype: np.dtype[Any], wanted: tuple[str, ...]
+    ) -> Shortcut | None:
+        if not may_be_short(self.kernel, self.method):
+            return None
+        return mmd_shortcut(self.kernel, self.tol, self.unbiased, layout, dtype, wanted)
 
     def _checked_shortcut(self, samples: Samples, wanted: Names = ()) -> list[Floats] | None:
         """Equal numbers give equal bits, in whatever container they came."""
         even = samples.x_weights is samples.y_weights is None
-        return self._shortcut({"x": samples.x, "y": samples.y}, wanted) if even else None
+        arrays = {"x": samples.x, "y": samples.y}
+        return by_shortcut(self._shortcut, arrays, tuple(wanted)) if even else None
 
     def _value(self, samples: Samples, rng: np.random.Generator) -> float:
         short = self._checked_shortcut(samples)

@@ -1,69 +1,70 @@
-"""The short way of `sums/small.py`, for the squared MMD of two samples without weights."""
+"""The shortcut for the squared MMD of two small samples without weights."""
 
+import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from slicewise._backends.autodiff.rules import Arrays, Names
-from slicewise._backends.cpu.compiler import read_only
-from slicewise._backends.cpu.small import all_pairs, constant
-from slicewise._core.inputs import Shape
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut
+from slicewise._backends.cpu.small import AllPairs, plain
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.sums.defaults import Pool
-from slicewise.sums.small import LARGEST, are_floats, encoded, holds, is_small, ordinary
+from slicewise.sums.small import LARGEST, are_small, at_default_scale, formulas, rounding_check
 
 
 @lru_cache(maxsize=64)
-def _at_zero(kernel: Kernel, dim: int) -> float:
-    return float(kernel.in_dimension(dim).radial(0.0))
-
-
-@lru_cache(maxsize=64)
-def _signed_masses(first: int, second: int, dtype: np.dtype[Any]) -> Floats:
-    return read_only(np.repeat([1 / first, -1 / second], [first, second]).astype(dtype))
-
-
-def is_small_pair(kernel: object, method: object, x: Shape, y: Shape) -> bool:
-    if not (x and y and x[1:] == y[1:] and x[0] > 1 < y[0]):
-        return False
-    pooled = x[0] + y[0], *x[1:]
-    return is_small(kernel, method, pooled, pooled)
-
-
-def small_mmd(
-    kernel: Any, method: object, tol: float, unbiased: bool, arrays: Arrays, wanted: Names
-) -> list[Floats] | None:
-    """Return the value and the wanted gradients, in the points' type."""
+def mmd_shortcut(
+    kernel: Kernel,
+    tol: float,
+    unbiased: bool,
+    layout: Layout,
+    dtype: np.dtype[Any],
+    wanted: tuple[str, ...],
+) -> Shortcut | None:
+    shapes = dict(layout)
+    if shapes.keys() != {"x", "y"} or not are_small(shapes["x"], shapes["y"], dtype):
+        return None
     # A sample that needs a gradient comes first, so that the other's need not be found.
-    x, y = (arrays["x"], arrays["y"]) if "x" in wanted or not wanted else (arrays["y"], arrays["x"])
-    if len(arrays) > 2 or not (
-        are_floats(x, y) and is_small_pair(kernel, method, x.shape, y.shape)
-    ):
+    first, second = "yx" if wanted == ("y",) else "xy"
+    counts, dim = (shapes[first][0], shapes[second][0]), math.prod(shapes["x"][1:])
+    shape = sum(counts), dim
+    if min(counts) < 2 or not are_small(shape, shape, dtype):
         return None
-    if (pooled := ordinary(np.concatenate((x, y)))) is None:
-        return None
-    (count, dim), dtype = pooled.shape, pooled.dtype
-    kernel = Pool(pooled).scaled(kernel) if kernel.needs_scale else kernel
-    formula = encoded(kernel, dim, dtype, tol, False)
-    slope = encoded(kernel, dim, dtype, tol, True) if wanted else formula
-    if formula is None or slope is None:
-        return None
+    masses = np.repeat([1 / counts[0], -1 / counts[1]], counts).astype(dtype)
+    rows = {first: slice(counts[0]), second: slice(counts[0], None)}
+    moved, holds = (0, counts[0], shape[0])[len(wanted)], rounding_check(dtype, tol)
 
-    masses, sums = _signed_masses(len(x), len(y), dtype), np.empty(count, dtype)
-    found = np.zeros((0, x.size, pooled.size)[len(wanted)], dtype)
-    value, sizes, slopes = all_pairs(pooled, pooled, masses, masses, formula, slope, sums, found)
-    # The value cancels more than its gradients do, so they need only be finite.
-    if not (holds((abs(value), sizes[1]), pooled, tol) and slopes[0] < LARGEST):
-        return None
-    gradients = found[: x.size], found[x.size :]
-    if unbiased:
-        for own, gradient in zip(np.split(pooled, [len(x)]), gradients, strict=True):
-            # Each pair's share grows from 1/n² to 1/n(n − 1), and a row's own pair is left out.
-            n = len(own)
-            weights, factors = constant(1 / n, n, dtype), constant(1 / n / (n - 1), n, dtype)
-            value += all_pairs(own, own, weights, factors, formula, slope, sums, gradient)[0]
-            value -= _at_zero(kernel, dim) / (n - 1)
-    shaped = [gradients[n == "y" and len(wanted) == 2].reshape(arrays[n].shape) for n in wanted]
-    return [np.array(value, dtype), *shaped]
+    def make(fixed: Kernel) -> Shortcut | None:
+        if (encoded := formulas(fixed, dim, dtype, tol, bool(wanted))) is None:
+            return None
+        pairs = AllPairs(shape, *encoded, symmetric=True)
+        at_zero = float(fixed.in_dimension(dim).radial(0.0)) if unbiased else 0.0
+
+        def unbiasing(own: Floats, gradient: Floats) -> float:
+            """Each pair's share grows from 1/n² to 1/n(n − 1), and a row's own is left out."""
+            n, within = len(own), AllPairs((len(own), dim), *encoded, symmetric=True, checks=False)
+            weights, factors = np.full(n, 1 / n, dtype), np.full(n, 1 / n / (n - 1), dtype)
+            outputs = np.empty(n, dtype), gradient.ravel(), pairs.nothing
+            return within(own, own, weights, factors, *outputs)[0] - at_zero / (n - 1)
+
+        def shortcut(arrays: Mapping[str, Floats]) -> list[Floats] | None:
+            pooled = plain(np.concatenate((arrays[first], arrays[second])).reshape(shape))
+            sums, slopes = np.empty(len(pooled), dtype), np.zeros((moved, dim), dtype)
+            value, (_, terms), (steepness, _) = pairs(
+                pooled, pooled, masses, masses, sums, slopes.ravel(), pairs.nothing
+            )
+            # The value cancels more than its gradients do, so they need only be finite.
+            if not (holds((abs(value), terms)) and steepness < LARGEST):
+                return None
+            if unbiased:
+                value += sum(unbiasing(pooled[own], slopes[own]) for own in rows.values())
+            return [np.array(value, dtype), *[slopes[rows[n]].reshape(shapes[n]) for n in wanted]]
+
+        return shortcut
+
+    if not kernel.needs_scale:
+        return make(kernel)
+    return at_default_scale(lambda x, y, _: Pool(np.concatenate((x, y))).scaled(kernel), make)

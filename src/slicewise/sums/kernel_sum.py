@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from slicewise._backends.autodiff.frameworks import framework_of, given
-from slicewise._backends.autodiff.rules import is_plain_seed
+from slicewise._backends.autodiff.shortcuts import by_shortcut
 from slicewise._backends.autodiff.slice_functions import for_host
 from slicewise._core.storage import is_chunked
 from slicewise._core.types import Seed, UserArray
@@ -46,10 +46,10 @@ def kernel_sum(
     """
     rule = SumRule(as_kernel(kernel), check_tolerance(tol), as_method(method))
     arrays = given({"x": x}, y=None if y is x else y, weights=weights, scale=scale_array(kernel))
+    if short := by_shortcut(rule.shortcut, arrays, (), rng):
+        return short[0]
     if (framework := framework_of(arrays)) is not None:
         return rule.record(framework, arrays, rng)
-    if is_plain_seed(rng) and (found := rule.shortcut(arrays, ())):
-        return found[0]
     if is_chunked(x, y, weights):
         from slicewise.distributed.sums import chunked_sums
 

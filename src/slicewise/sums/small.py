@@ -1,146 +1,142 @@
-"""The short way for small sums, where checking and planning would take longer than the work.
-
-It takes NumPy arrays of ordinary floats only, and raises nothing. Whatever is wrong or delicate
-(a NaN, an extreme size, sums that cancel) it declines with None, and the general way then reports
-or handles it.
-"""
+"""Shortcuts for small kernel sums and their gradients, and what they share with the MMD's."""
 
 import math
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from slicewise._backends.autodiff.rules import Arrays, Names
-from slicewise._backends.cpu import plain
-from slicewise._backends.cpu.compiler import read_only
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut
 from slicewise._backends.cpu.formulas import Encoded, encode
-from slicewise._backends.cpu.small import Sizes, all_pairs, constant, sum_of_squares
-from slicewise._core.inputs import FLOAT32_RANGE, WORKING_TYPES, Shape
+from slicewise._backends.cpu.small import AllPairs, Sizes, is_ordinary, plain
+from slicewise._core.inputs import WORKING_TYPES, Shape
 from slicewise._core.types import Floats
 from slicewise.kernels import KERNELS, Kernel
 from slicewise.kernels.formula import Shape as FormulaShape
-from slicewise.sums.entry import fixed_kernel
+from slicewise.sums.entry import fixed_kernel, gradient_tolerance
 from slicewise.sums.methods import Auto, Exact
 from slicewise.sums.problem import suits_float32
 from slicewise.sums.solving import EXACT_FLOAT32_ERROR
 
 # Beyond these, in rows of a sample and in multiply-adds, tiles on several threads are faster.
 MOST_ROWS, MOST_WORK = 768, 3e7
-# Rounding errors stayed under this share of the sum of the terms' sizes, by bytes a number.
-ROUNDING = {dtype.itemsize: 8 * float(np.finfo(dtype).eps) for dtype in WORKING_TYPES}
+# Rounding errors stayed under this many times eps · Σ|terms|.
+ROUNDING_GROWTH = 8.0
 # Outside this range, float32 may have lost terms to underflow or be about to overflow.
 SMALLEST, LARGEST = 1e-15, 1e30
 
-# A kernel of another class may be changed in place, and then must not be remembered.
-_KERNEL_TYPES = frozenset(KERNELS.values())
+_KERNEL_TYPES, _SCALE_TYPES = frozenset(KERNELS.values()), (float, type(None))
 
 
-def is_small(kernel: object, method: object, x: Shape, y: Shape) -> bool:
-    """Whether the short way is open to points of these shapes."""
+def may_be_short(kernel: object, method: object) -> TypeGuard[Kernel]:
+    """Whether the method may be exact, and the kernel can be remembered, since it never changes."""
     return (
         type(kernel) in _KERNEL_TYPES
+        and type(getattr(kernel, "scale", None)) in _SCALE_TYPES
         and type(method) in (Auto, Exact)
-        and 0 < len(x) == len(y) < 3
-        and x[1:] == y[1:]
-        and x[0] <= MOST_ROWS >= y[0]
-        and x[0] * y[0] * (math.prod(x[1:]) + 32) <= MOST_WORK
-        and not plain.is_preferred()
     )
 
 
-def are_floats(x: Any, y: Any) -> bool:
-    return type(x) is type(y) is np.ndarray and x.dtype == y.dtype in WORKING_TYPES
+def are_small(x: Shape, y: Shape, dtype: np.dtype[Any]) -> bool:
+    """Whether these are the shapes and the type of two small samples."""
+    if dtype not in WORKING_TYPES or not 0 < len(x) == len(y) < 3 or x[1:] != y[1:] or 0 in x + y:
+        return False
+    return max(x[0], y[0]) <= MOST_ROWS and x[0] * y[0] * (math.prod(x[1:]) + 32) <= MOST_WORK
 
 
-def ordinary(values: Floats) -> Floats | None:
-    """Return rows as the loop takes them, if the largest number is well within float32's range."""
-    rows = read_only(np.ascontiguousarray(values if values.ndim == 2 else values[:, None]))
-    fits = rows.size / FLOAT32_RANGE**2 < sum_of_squares(rows) < FLOAT32_RANGE**2
-    return rows if fits else None
+def formulas(
+    kernel: Kernel, dim: int, dtype: np.dtype[Any], tol: float, slopes: bool
+) -> tuple[Encoded, Encoded] | None:
+    """Return the kernel's formula and, with `slopes`, its slope's, if the loop can give them."""
+    kernel = kernel.in_dimension(dim)
+    found = [kernel.formula(), kernel.slope_formula()] if slopes else [kernel.formula()]
+    for formula in found:
+        if formula.shape == FormulaShape.CALLBACK:
+            return None
+        if dtype == np.float32 and not suits_float32(formula, tol):
+            return None
+    encoded = [encode(formula, dtype) for formula in found]
+    return encoded[0], encoded[-1]
 
 
-def _column(values: Any, points: Floats) -> Floats | None:
-    """Return one weight a point, in the points' type."""
-    if values is None:
-        return constant(1.0, len(points), points.dtype)
-    if type(values) is not np.ndarray or values.shape != (len(points),):
-        return None
-    if values.dtype not in WORKING_TYPES or ordinary(values) is None:
-        return None
-    return read_only(np.ascontiguousarray(values, points.dtype))
+def rounding_check(dtype: np.dtype[Any], tol: float) -> Callable[[Sizes], bool]:
+    """Return a test of whether rounding has left a result within the tolerance."""
+    least_share = ROUNDING_GROWTH * float(np.finfo(dtype).eps) / (tol or EXACT_FLOAT32_ERROR)
+    return lambda sizes: SMALLEST + least_share * sizes[1] < sizes[0] < LARGEST
+
+
+def at_default_scale(
+    scaled: Callable[[Floats, Floats, Floats | None], Kernel],
+    make: Callable[[Kernel], Shortcut | None],
+) -> Shortcut:
+    """Return a shortcut that takes a kernel from x, y and the weights, and then makes its own."""
+
+    def shortcut(arrays: Mapping[str, Floats]) -> list[Floats] | None:
+        x, y = (plain(a.reshape(len(a), -1)) for a in (arrays["x"], arrays.get("y", arrays["x"])))
+        if not (is_ordinary(x) and is_ordinary(y)):
+            return None
+        made = make(scaled(x, y, arrays.get("weights")))
+        return None if made is None else made(arrays)
+
+    return shortcut
 
 
 @lru_cache(maxsize=64)
-def encoded(
-    kernel: Kernel, dim: int, dtype: np.dtype[Any], tol: float, slope: bool
-) -> Encoded | None:
-    """Return a kernel's formula or that of its slope, if the loop can give it in this type."""
-    kernel = kernel.in_dimension(dim)
-    formula = kernel.slope_formula() if slope else kernel.formula()
-    if formula.shape == FormulaShape.CALLBACK:
+def sum_shortcut(
+    kernel: Kernel, tol: float, layout: Layout, dtype: np.dtype[Any], wanted: tuple[str, ...]
+) -> Shortcut | None:
+    """The arguments are those of `kernel_sum`, and for gradients a cotangent."""
+    shapes = dict(layout)
+    x, y = shapes["x"], shapes.get("y", shapes["x"])
+    columns = shapes.get("weights", x[:1]), shapes.get("cotangent", y[:1])
+    if "scale" in shapes or not are_small(x, y, dtype) or columns != (x[:1], y[:1]):
         return None
-    return encode(formula, dtype) if dtype == np.float64 or suits_float32(formula, tol) else None
+    tol = gradient_tolerance(tol) if wanted else tol
+
+    def make(fixed: Kernel) -> Shortcut | None:
+        found = formulas(fixed, math.prod(x[1:]), dtype, tol, bool(wanted))
+        return None if found is None else _Sums(found, shapes, rounding_check(dtype, tol), wanted)
+
+    if not kernel.needs_scale:
+        return make(kernel)
+    return at_default_scale(lambda *arrays: fixed_kernel(kernel, *arrays, None), make)  # type: ignore[arg-type, return-value]
 
 
-def holds(sizes: Sizes, points: Floats, tol: float) -> bool:
-    """Whether rounding has left a result within the tolerance."""
-    result, terms = sizes
-    rounding = ROUNDING[points.itemsize] * terms
-    return SMALLEST < result < LARGEST and rounding < (tol or EXACT_FLOAT32_ERROR) * result
+class _Sums:
+    def __init__(
+        self,
+        encoded: tuple[Encoded, Encoded],
+        shapes: Mapping[str, Shape],
+        holds: Callable[[Sizes], bool],
+        wanted: tuple[str, ...],
+    ) -> None:
+        self._shapes, self._holds, self._wanted = shapes, holds, wanted
+        self._symmetric, dim = "y" not in shapes, math.prod(shapes["x"][1:])
+        x, y = self._sides = (shapes["x"][0], dim), (shapes.get("y", shapes["x"])[0], dim)
+        self._ones = np.ones(x[0], encoded[0][0].dtype), np.ones(y[0], encoded[0][0].dtype)
+        self._from_x = AllPairs(x, *encoded, symmetric=self._symmetric)
+        self._from_y = AllPairs(y, *encoded, symmetric=self._symmetric)
 
-
-def _checked(
-    kernel: Any, method: object, arrays: Arrays
-) -> tuple[Floats, Floats, Floats, Any] | None:
-    x, y = arrays["x"], arrays.get("y", arrays["x"])
-    if "scale" in arrays or not (are_floats(x, y) and is_small(kernel, method, x.shape, y.shape)):
-        return None
-    x = ordinary(x)
-    y = ordinary(y) if "y" in arrays else x
-    if x is None or y is None or (weights := _column(arrays.get("weights"), x)) is None:
-        return None
-    if kernel.needs_scale:
-        kernel = fixed_kernel(kernel, x, y, weights if "weights" in arrays else None, None)
-    return x, y, weights, kernel
-
-
-def _sums(kernel: Kernel, tol: float, x: Floats, y: Floats, weights: Floats) -> Floats | None:
-    if (formula := encoded(kernel, x.shape[1], x.dtype, tol, False)) is None:
-        return None
-    sums = np.empty(len(y), x.dtype)
-    sizes = all_pairs(x, y, weights, constant(1.0, len(y), x.dtype), formula, sums=sums)[1]
-    return sums if holds(sizes, x, tol) else None
-
-
-def small_sums(kernel: object, method: object, tol: float, arrays: Arrays) -> Floats | None:
-    """Return the sums in the points' type, for the arguments of `kernel_sum`."""
-    if (checked := _checked(kernel, method, arrays)) is None:
-        return None
-    x, y, weights, fixed = checked
-    return _sums(fixed, tol, x, y, weights)
-
-
-def small_sum_gradients(
-    kernel: object, method: object, tol: float, arrays: Arrays, cotangent: Floats, wanted: Names
-) -> list[Floats] | None:
-    """Return the gradient of cotangent · sums in each wanted argument."""
-    if (checked := _checked(kernel, method, arrays)) is None:
-        return None
-    x, y, weights, fixed = checked
-    factors, slope = _column(cotangent, y), encoded(fixed, x.shape[1], x.dtype, tol, True)
-    if factors is None or slope is None:
-        return None
-    gradients = []
-    for name in wanted:
-        if name == "weights":
-            found = _sums(fixed, tol, y, x, factors)
-        else:
-            sides = (x, y, weights, factors) if name == "y" else (y, x, factors, weights)
-            found = np.zeros(sides[1].size, x.dtype)
-            sizes = all_pairs(*sides, slope, slope=slope, gradients=found)[2]
-            found = found.reshape(arrays[name].shape) if holds(sizes, x, tol) else None
-        if found is None:
-            return None
-        gradients.append(found)
-    return gradients
+    def __call__(self, arrays: Mapping[str, Floats]) -> list[Floats] | None:
+        x = plain(arrays["x"].reshape(self._sides[0]))
+        y = x if self._symmetric else plain(arrays["y"].reshape(self._sides[1]))
+        weights = plain(arrays["weights"]) if "weights" in self._shapes else self._ones[0]
+        nothing = self._from_x.nothing
+        if not self._wanted:
+            sums = np.empty(len(y), x.dtype)
+            sizes = self._from_x(x, y, weights, self._ones[1], sums, nothing, nothing)[1]
+            return [sums] if self._holds(sizes) else None
+        cotangent, gradients = plain(arrays["cotangent"]), []
+        for name in self._wanted:
+            gradients.append(np.zeros(self._shapes[name], x.dtype))
+            found = gradients[-1].ravel()
+            if name == "weights":
+                sizes = self._from_y(y, x, cotangent, self._ones[0], found, nothing, nothing)[1]
+            elif name == "x":
+                sizes = self._from_y(y, x, cotangent, weights, nothing, found, nothing)[2]
+            else:
+                sizes = self._from_x(x, y, weights, cotangent, nothing, found, nothing)[2]
+            if not self._holds(sizes):
+                return None
+        return gradients

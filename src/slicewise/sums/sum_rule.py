@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from slicewise._backends.autodiff.frameworks import Framework, given
-from slicewise._backends.autodiff.rules import Arrays, Names, Rule, Shapes, is_plain_seed
+from slicewise._backends.autodiff.rules import Arrays, Names, Rule, Shapes
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut, by_shortcut
 from slicewise._backends.autodiff.slice_functions import Columns, SliceValues, is_slice_function
 from slicewise._core.inputs import (
     ResultType,
@@ -16,6 +17,7 @@ from slicewise._core.inputs import (
     as_weights,
     check_weight_shape,
     point_counts,
+    rounded_to,
 )
 from slicewise._core.types import Floats, Seed, UserArray
 from slicewise.kernels import Kernel, NonRadialKernel
@@ -23,7 +25,7 @@ from slicewise.sums.backward import Backward
 from slicewise.sums.entry import checked_sums, fixed_kernel, gradient_tolerance, runs_on_devices
 from slicewise.sums.methods import Method
 from slicewise.sums.scale_gradient import at_scale, tightened
-from slicewise.sums.small import is_small, small_sum_gradients, small_sums
+from slicewise.sums.small import may_be_short, sum_shortcut
 from slicewise.sums.solving import Report
 
 
@@ -41,18 +43,11 @@ class SumRule(Rule):
         check_weight_shape("weights", weights, sources)
         return targets, *weights[1:]
 
-    def is_small(self, shapes: Shapes) -> bool:
-        return is_small(self.kernel, self.method, shapes["x"], shapes.get("y", shapes["x"]))
-
-    def shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
-        sums = small_sums(self.kernel, self.method, self.tol, arrays)
-        return None if sums is None else [sums]
-
-    def shortcut_back(
-        self, arrays: Arrays, cotangent: Floats, wanted: Names
-    ) -> list[Floats] | None:
-        tol = gradient_tolerance(self.tol)
-        return small_sum_gradients(self.kernel, self.method, tol, arrays, cotangent, wanted)
+    def shortcut(
+        self, layout: Layout, dtype: np.dtype[Any], wanted: tuple[str, ...]
+    ) -> Shortcut | None:
+        short = may_be_short(self.kernel, self.method)
+        return sum_shortcut(self.kernel, self.tol, layout, dtype, wanted) if short else None
 
     def _checked(
         self, arrays: Arrays, rng: Seed
@@ -69,10 +64,9 @@ class SumRule(Rule):
     ) -> tuple[Floats, ResultType, Report]:
         x, y, weights, kernel, result_type = self._checked(arrays, rng)
         # Equal numbers give equal bits, in whatever container they came.
-        checked = given({"x": x}, y=None if y is x else y, weights=weights)
-        short = small_sums(kernel, self.method, self.tol, checked) if is_plain_seed(rng) else None
-        if short is not None:
-            return short, result_type, Report("exact", {}, 0.0, kernel)
+        checked = given({"x": x}, y=None if y is x else y, weights=rounded_to(weights, x.dtype))
+        if short := by_shortcut(SumRule(kernel, self.tol, self.method).shortcut, checked, (), rng):
+            return short[0], result_type, Report("exact", {}, 0.0, kernel)
         arguments = x, y, weights.reshape(len(x), -1), kernel, self.tol, self.method, rng
         sums, report = checked_sums(*arguments, measure=measure)
         return sums.reshape(len(y), *weights.shape[1:]), result_type, report

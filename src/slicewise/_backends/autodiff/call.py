@@ -13,14 +13,15 @@ from slicewise._backends.autodiff.rules import (
     Rule,
     ScalarRule,
     Shapes,
-    is_plain_seed,
 )
+from slicewise._backends.autodiff.shortcuts import by_shortcut
 from slicewise._core.devices import as_type
 from slicewise._core.inputs import HALF_TYPES, Shape, named_type, rounded_to, with_shape
 from slicewise._core.types import Seed, UserArray
 from slicewise.slices.rules import as_generator
 
 HostArrays: TypeAlias = Sequence[NDArray[Any]]
+Pass: TypeAlias = Callable[[HostArrays], HostArrays]
 
 SECOND_DERIVATIVE = "slicewise gives first derivatives only, and a second one was asked for"
 # The state of a PCG64 generator, as 128-bit numbers in 32-bit words.
@@ -58,11 +59,27 @@ class Call:
     def _arrays(self, operands: HostArrays) -> dict[str, UserArray]:
         return {**dict(zip(self.names, operands, strict=True)), **self.constants}
 
-    def is_small(self, operands: Sequence[UserArray]) -> bool:
-        """Whether the call is likely to take its rule's short way, and holds no arrays."""
-        if self.constants or not (self.rng is None or type(self.rng) is int):
-            return False
-        return self.rule.is_small({n: s for n, s in self._shapes(operands).items() if n != "rng"})
+    def shortened(self, general: Pass, wanted: Names, operands: Sequence[UserArray]) -> Pass | None:
+        """Return a pass that goes straight to its shortcut, if it has one and holds no arrays."""
+        backward = len(operands) > len(self.names)
+        names = (*self.names, "state", "cotangent") if backward else self.names
+        used = {n: a for n, a in zip(names, operands, strict=True) if n not in ("rng", "state")}
+        seeded = self.rng is None or (type(self.rng) is int and self.rng >= 0)
+        if self.constants or not seeded or any(a.dtype != self.float_name for a in used.values()):
+            return None
+        layout = tuple((name, array.shape) for name, array in used.items())
+        shortcut = self.rule.shortcut(layout, np.dtype(self.float_name), tuple(wanted))
+        if shortcut is None:
+            return None
+
+        def run(arrays: HostArrays) -> HostArrays:
+            if (found := shortcut(dict(zip(names, arrays, strict=False)))) is None:
+                return general(arrays)
+            if not backward:
+                found.insert(1, _ANY_STATE)
+            return found
+
+        return run
 
     def forward_specs(self, kept: Names, operands: Sequence[UserArray]) -> list[Spec]:
         shapes, rule = self._shapes(operands), self.rule
@@ -80,7 +97,7 @@ class Call:
         """Return the value, the state in which its generator started, and the kept gradients."""
         arrays = self._arrays(operands)
         seed = arrays.pop("rng", None)
-        found = self.rule.shortcut(arrays, kept) if is_plain_seed(self.rng) else None
+        found = by_shortcut(self.rule.shortcut, arrays, tuple(kept), self.rng)
         if found and found[0].dtype == self.float_name:
             return [found[0], _ANY_STATE.copy(), *found[1:]]
         rng = as_generator(seeded(self.rng) if seed is None else seed.tolist())
@@ -104,7 +121,9 @@ class Call:
         """Return the wanted gradients. The operands end with the state and a cotangent."""
         *own, state, cotangent = operands
         arrays = self._arrays(own)
-        gradients = self.rule.shortcut_back(arrays, cotangent, wanted)
+        gradients = by_shortcut(
+            self.rule.shortcut, arrays | {"cotangent": cotangent}, tuple(wanted)
+        )
         if gradients is None and np.isfinite(cotangent).all():
             cotangent = cotangent.astype(np.float64, copy=False)
             gradients = self.rule.pull_back(arrays, cotangent, wanted, _unpacked(state))
@@ -129,7 +148,8 @@ def _packed(rng: np.random.Generator) -> NDArray[np.int32]:
     return np.frombuffer(bytearray().join(n.to_bytes(16, "little") for n in numbers), np.int32)
 
 
-_ANY_STATE = _packed(np.random.default_rng(0))
+# For a forward pass that drew nothing.
+_ANY_STATE: NDArray[Any] = _packed(np.random.default_rng(0))
 
 
 def _unpacked(words: NDArray[np.int32]) -> np.random.Generator:

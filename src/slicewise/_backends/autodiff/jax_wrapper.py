@@ -12,7 +12,7 @@ from jax import Array
 from jax.core import Tracer
 from jax.experimental.buffer_callback import buffer_callback
 
-from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call, HostArrays, Spec
+from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call, Pass, Spec
 from slicewise._backends.autodiff.frameworks import HostFunction, SliceFunction
 from slicewise._backends.autodiff.rules import Arrays, Names, Rule, weighted
 from slicewise._backends.autodiff.xla_calls import call_directly
@@ -37,16 +37,13 @@ def seeded(rng: Seed) -> Seed:
 
 
 def _call_back(
-    run: Callable[[HostArrays], HostArrays],
-    description: str | None,
-    specs: Sequence[Spec],
-    operands: Sequence[Array],
+    call: Call, run: Pass, wanted: Names, specs: Sequence[Spec], operands: Sequence[Array]
 ) -> Any:
     """Have a compiled program call the host. On one CPU device it reads the arrays in place."""
     shapes = [jax.ShapeDtypeStruct(*spec) for spec in specs]  # type: ignore[no-untyped-call]
 
     def on_host(*arrays: Any) -> list[Any]:
-        return list(run([np.asarray(array) for array in arrays]))
+        return list(run([np.asarray(array) for array in arrays]))[: len(specs)]
 
     def in_place(_: object, outputs: Sequence[Any], *arrays: Any) -> None:
         for output, found in zip(outputs, on_host(*arrays), strict=True):
@@ -54,28 +51,23 @@ def _call_back(
 
     if [device.platform for device in jax.devices()] != ["cpu"]:
         return jax.pure_callback(on_host, shapes, *operands, vmap_method="sequential")
-    if description is not None:
-        return call_directly(run, description, shapes, operands)
+    if (short := call.shortened(run, wanted, operands)) is not None:
+        return call_directly(short, repr((call, wanted)), shapes, operands)
     return buffer_callback(in_place, shapes, vmap_method="sequential")(*operands)
 
 
 def _run_pass(
-    call: Call,
-    run: "partial[HostArrays]",
-    specs: Sequence[Spec],
-    operands: Sequence[Array],
+    call: Call, run: Pass, wanted: Names, specs: Sequence[Spec], operands: Sequence[Array]
 ) -> Sequence[Array]:
-    """Compute on the host: now if the numbers are there, so that an InputError stays one."""
+    """Return the first results of a pass: now if the numbers are there, so that errors stay ours."""
     if not any(isinstance(operand, Tracer) for operand in operands):
         devices = operands[0].devices()
         device = devices.pop() if operands[0].committed and len(devices) == 1 else None
         return [jax.device_put(result, device) for result in run(list(map(np.asarray, operands)))]
-    small = call.is_small(operands[: len(call.names)])
-    description = repr((call, run.func.__name__, run.args)) if small else None
 
     @jax.custom_jvp
     def call_back(*arrays: Array) -> Any:
-        return _call_back(run, description, specs, arrays)
+        return _call_back(call, run, wanted, specs, arrays)
 
     @call_back.defjvp
     def refuse(primals: Any, tangents: Any) -> Any:
@@ -84,16 +76,18 @@ def _run_pass(
     return list(call_back(*operands))
 
 
-def _forward_pass(call: Call, kept: Names, operands: Sequence[Array]) -> Sequence[Array]:
+def _forward_pass(
+    call: Call, kept: Names, operands: Sequence[Array], results: int | None = None
+) -> Sequence[Array]:
     # JAX hands a Python number on as it is.
     operands = [jnp.asarray(operand) for operand in operands]
     run = partial(call.forward, kept, seeded=seeded)
-    return _run_pass(call, run, call.forward_specs(kept, operands), operands)
+    return _run_pass(call, run, kept, call.forward_specs(kept, operands)[:results], operands)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _recorded(call: Call, *operands: Array) -> Array:
-    return _forward_pass(call, (), operands)[0]
+    return _forward_pass(call, (), operands, 1)[0]
 
 
 def _forward(call: Call, *primals: Any) -> tuple[Array, Any]:
@@ -113,7 +107,7 @@ def _backward(call: Call, saved: Any, cotangent: Array) -> tuple[Array | None, .
         found = [weighted(cotangent, own, shape).astype(dtype) for own, (shape, dtype) in both]
     else:
         found = _run_pass(
-            call, partial(call.backward, wanted), specs, [*operands, state, cotangent]
+            call, partial(call.backward, wanted), wanted, specs, [*operands, state, cotangent]
         )
     return tuple(map(dict(zip(wanted, found, strict=True)).get, call.names))
 

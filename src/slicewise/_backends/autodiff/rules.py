@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from slicewise._backends.autodiff.shortcuts import Layout, Shortcut
 from slicewise._core.inputs import Shape, float_name
-from slicewise._core.types import Floats, Seed, UserArray
+from slicewise._core.types import Floats, UserArray
 
 # Arguments by name. Those that a caller left out are absent.
 Arrays: TypeAlias = Mapping[str, UserArray]
@@ -35,27 +36,11 @@ class Rule(ABC):
     ) -> list[Floats]:
         """Return the gradient of Σ cotangent · value in each wanted argument."""
 
-    # A rule may have a short way for small problems. It draws no random numbers, gives results in
-    # their final types, and may decline with None.
-
-    def is_small(self, shapes: Shapes) -> bool:
-        """Whether the short way is worth trying. The rule's `repr` then says all about it."""
-        return False
-
-    def shortcut(self, arrays: Arrays, wanted: Names) -> list[Floats] | None:
-        """Return the value, and for a `ScalarRule` the wanted gradients."""
+    def shortcut(
+        self, layout: Layout, dtype: np.dtype[Any], wanted: tuple[str, ...]
+    ) -> Shortcut | None:
+        """Return a shortcut for such arguments. If there is one, `repr` says all about the rule."""
         return None
-
-    def shortcut_back(
-        self, arrays: Arrays, cotangent: Floats, wanted: Names
-    ) -> list[Floats] | None:
-        """Return what `pull_back` does."""
-        return None
-
-
-def is_plain_seed(rng: Seed) -> bool:
-    """Whether a seed is sure to be valid, so that a call that draws nothing can ignore it."""
-    return rng is None or (type(rng) is int and rng >= 0) or type(rng) is np.random.Generator
 
 
 class ScalarRule(Rule):

@@ -16,7 +16,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from slicewise._backends.autodiff.call import SECOND_DERIVATIVE, Call
-from slicewise._backends.autodiff.rules import Arrays, Rule, ScalarRule, is_plain_seed, weighted
+from slicewise._backends.autodiff.rules import Arrays, Rule, ScalarRule, weighted
+from slicewise._backends.autodiff.shortcuts import by_shortcut
 from slicewise._core.device_arrays import DeviceArray
 from slicewise._core.devices import backend
 from slicewise._core.inputs import HALF_TYPES, result_type, stays_on_device
@@ -184,10 +185,9 @@ def _is_traced() -> bool:
     return bool(torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack())
 
 
-def by_shortcut(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor | None:
+def record_shortcut(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor | None:
     """Return a rule's value by its short way, if the arguments are plain CPU tensors."""
-    watched = _is_traced() or torch._C._is_tracing() or forward_ad._current_level >= 0
-    if watched or not is_plain_seed(rng):
+    if _is_traced() or torch._C._is_tracing() or forward_ad._current_level >= 0:
         return None
     on_host, wanted = {}, []
     for name, tensor in arrays.items():
@@ -200,7 +200,7 @@ def by_shortcut(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor | None:
             wanted.append(name)
     if (wanted and not isinstance(rule, ScalarRule)) or backend("cpu") != "numba":
         return None
-    if not (found := rule.shortcut(on_host, wanted)):
+    if not (found := by_shortcut(rule.shortcut, on_host, tuple(wanted), rng)):
         return None
     if not wanted:
         return torch.from_numpy(found[0])

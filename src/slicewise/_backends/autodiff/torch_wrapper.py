@@ -10,7 +10,7 @@ from torch import Tensor
 from slicewise._backends.autodiff.call import Call
 from slicewise._backends.autodiff.frameworks import HostFunction, SliceFunction
 from slicewise._backends.autodiff.rules import Arrays, Rule
-from slicewise._backends.autodiff.torch_passes import CALLS, by_shortcut, record
+from slicewise._backends.autodiff.torch_passes import CALLS, record, record_shortcut
 from slicewise._backends.autodiff.torch_passes import seeded as seeded
 from slicewise._core.inputs import HALF_TYPES
 from slicewise._core.types import Floats, Seed, UserArray
@@ -18,7 +18,7 @@ from slicewise._core.types import Floats, Seed, UserArray
 
 def apply(rule: Rule, arrays: Arrays, rng: Seed) -> Tensor:
     compiling = torch.compiler.is_compiling()
-    if not compiling and (value := by_shortcut(rule, arrays, rng)) is not None:
+    if not compiling and (value := record_shortcut(rule, arrays, rng)) is not None:
         return value
     float_name = rule.float_name(arrays)
     operands = {name: value for name, value in arrays.items() if isinstance(value, Tensor)}

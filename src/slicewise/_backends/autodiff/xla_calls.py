@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 TARGET = "slicewise_call"
 METADATA_EXTENSION, UNKNOWN_ERROR = 1, 2
+# A buffer has its size, extension and type, a word each, and then the address of its data.
+DATA = 3
 
 Function = Callable[[Sequence[NDArray[Any]]], Sequence[NDArray[Any]]]
 Layout = tuple[Any, tuple[int, ...], np.dtype[Any]]
@@ -32,8 +34,7 @@ _Error = _structure(message=c_char_p, code=c_int)
 _Api = _structure(
     version=_Version, internal=c_void_p, create_error=CFUNCTYPE(c_void_p, POINTER(_Error))
 )
-_Buffer = _structure(dtype=c_int, data=c_void_p)
-_Buffers = _structure(count=c_int64, types=c_void_p, buffers=POINTER(POINTER(_Buffer)))
+_Buffers = _structure(count=c_int64, types=c_void_p, buffers=POINTER(POINTER(c_void_p)))
 _Frame = _structure(
     api=POINTER(_Api), context=c_void_p, stage=c_int, operands=_Buffers, results=_Buffers
 )
@@ -65,14 +66,14 @@ def _run(frame: Any) -> None:
             extension.metadata[0].version, extension.metadata[0].traits = version, 0
             return
     given, results = frame.operands.buffers, frame.results.buffers
-    function, inputs, outputs = _FUNCTIONS[c_int64.from_address(given[0][0].data).value]
+    function, inputs, outputs = _FUNCTIONS[c_int64.from_address(given[0][DATA]).value]
     operands = [
-        np.ndarray(shape, dtype, memory.from_address(given[place][0].data))
+        np.ndarray(shape, dtype, memory.from_address(given[place][DATA]))
         for place, (memory, shape, dtype) in enumerate(inputs, 1)
     ]
     found = function(operands)
     for place, (memory, shape, dtype) in enumerate(outputs):
-        np.ndarray(shape, dtype, memory.from_address(results[place][0].data))[...] = found[place]
+        np.ndarray(shape, dtype, memory.from_address(results[place][DATA]))[...] = found[place]
 
 
 @CFUNCTYPE(c_void_p, c_void_p)  # type: ignore[untyped-decorator]

@@ -4,13 +4,12 @@ Tiles would spend such a problem's time on padding and scratch. Here each panel 
 all sources at once, and a sample's distances to itself are found once and mirrored.
 """
 
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from slicewise._backends.cpu import plain
-from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
+from slicewise._backends.cpu.compiler import compiled, subroutine
 from slicewise._backends.cpu.distances import squares_by_differences
 from slicewise._backends.cpu.formulas import Encoded, encode, evaluate
 from slicewise._backends.cpu.vectors import (
@@ -28,6 +27,7 @@ from slicewise._backends.cpu.vectors import (
     store,
     transpose_strip,
 )
+from slicewise._core.inputs import FLOAT32_RANGE
 from slicewise._core.types import Floats
 from slicewise.kernels.formula import DISTANCE
 
@@ -37,12 +37,24 @@ DIRECT_DIMENSIONS = 32
 NEAR = 2.0**-5
 # Terms are added in runs of this length, so that rounding does not grow with their number.
 RUN = 32
+# Scratch up to this size is kept, since making it would take a good part of the time.
+SPARE_VALUES = 2**16
 
 
 # The size of a result, and the sum of the sizes of the terms that were added to make it.
 Sizes: TypeAlias = tuple[float, float]
 
-_EMPTY = {size: np.empty(0, f"f{size}") for size in (4, 8)}
+
+@compiled
+def is_ordinary(values: Floats) -> bool:
+    """Whether all values are finite, and the largest is well within float32's range."""
+    width = lanes(values)
+    whole = values.size - values.size % width
+    rest = load_first(values, whole, values.size - whole)
+    total = rest * rest
+    for start in range(0, whole, width):
+        total += load(values, start) * load(values, start)
+    return bool(values.size / FLOAT32_RANGE**2 < lane_sum(total) < FLOAT32_RANGE**2)
 
 
 @subroutine
@@ -164,18 +176,26 @@ def _add_up(values: Any, weights: Any) -> None:
 def _all_pairs(
     x: Floats,
     y: Floats,
-    symmetric: bool,
     weights: Floats,
     factors: Floats,
-    parameters: Floats,
-    table: Floats,
-    slope_parameters: Floats,
-    slope_table: Floats,
     sums: Floats,
     gradients: Floats,
     distinct: Floats,
     work: Floats,
+    symmetric: bool,
+    checks: bool,
+    parameters: Floats,
+    table: Floats,
+    slope_parameters: Floats,
+    slope_table: Floats,
 ) -> tuple[float, Sizes, Sizes]:
+    if checks and not (
+        is_ordinary(x)
+        and (symmetric or is_ordinary(y))
+        and is_ordinary(weights)
+        and is_ordinary(factors)
+    ):
+        return 0.0, (0.0, 0.0), (0.0, 0.0)
     (sources, dim), width, zero = x.shape, lanes(x), filled(x, 0.0)
     by_products, length = dim > DIRECT_DIMENSIONS and sources >= 6, sources * width
     # `work` holds a panel of targets, raw and centred; a value for each source; the squares of
@@ -256,64 +276,63 @@ def _all_pairs(
     return total, (sum_size, sum_terms), (gradient_size, gradient_terms)
 
 
-def all_pairs(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    factors: Floats,
-    formula: Encoded,
-    slope: Encoded | None = None,
-    sums: Floats | None = None,
-    gradients: Floats | None = None,
-    distinct: Floats | None = None,
-) -> tuple[float, Sizes, Sizes]:
-    """Store s[m] = Σ weights[n] F(x[n], y[m]), and add the gradient of factors · s in y.
+class AllPairs:
+    """The loop for one shape of sources. `symmetric` says that the targets are the sources.
 
-    Inputs are read-only and outputs flat, all of one type. `gradients` may end before the targets
-    do. If x is y it moves with it, and `distinct` gets the square of each pair of different rows.
-    Return factors · s, and the sizes of its parts and of the gradients.
+    With `checks`, input that is not ordinary gives results of size 0.
     """
-    (count, dim), width, empty = x.shape, VECTOR_BYTES // x.itemsize, _EMPTY[x.itemsize]
-    vectors = 4 + 2 * dim + count * (2 + (y is x) * (count // width))
-    centred = (count + 1) * (dim + width) if dim > DIRECT_DIMENSIONS else 0
-    return _all_pairs(
-        x,
-        y,
-        y is x,
-        weights,
-        factors,
-        *formula,
-        *(slope or formula),
-        empty if sums is None else sums,
-        empty if gradients is None else gradients,
-        empty if distinct is None else distinct,
-        np.empty(width * vectors + centred, x.dtype),
-    )
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        formula: Encoded,
+        slope: Encoded,
+        *,
+        symmetric: bool,
+        checks: bool = True,
+    ) -> None:
+        (count, dim), self.nothing = shape, formula[0][:0]
+        width = VECTOR_BYTES // self.nothing.itemsize
+        vectors = 4 + 2 * dim + count * (2 + symmetric * (count // width))
+        self._size = width * vectors + (dim > DIRECT_DIMENSIONS) * (count + 1) * (dim + width)
+        self._fixed = symmetric, checks, *formula, *slope
+        self._spares: list[Floats] = []
+
+    def __call__(
+        self,
+        x: Floats,
+        y: Floats,
+        weights: Floats,
+        factors: Floats,
+        sums: Floats,
+        gradients: Floats,
+        distinct: Floats,
+    ) -> tuple[float, Sizes, Sizes]:
+        """Store s[m] = Σ weights[n] F(x[n], y[m]), and add the gradient of factors · s in y.
+
+        Arrays are `plain` and of one type. Outputs are flat, and may be `nothing`. `gradients` may
+        end before the targets do. If x is y it moves with it, and `distinct` gets the square of
+        each pair of different rows. Return factors · s, and the sizes of it and of the gradients.
+        """
+        try:
+            work = self._spares.pop()
+        except IndexError:
+            work = np.empty(self._size, x.dtype)
+        found = _all_pairs(x, y, weights, factors, sums, gradients, distinct, work, *self._fixed)
+        if self._size <= SPARE_VALUES:
+            self._spares.append(work)
+        return found
 
 
-@lru_cache(maxsize=64)
-def constant(value: float, count: int, dtype: np.dtype[Any]) -> Floats:
-    return read_only(np.full(count, value, dtype))
+def plain(array: Floats) -> Floats:
+    """Return a C-ordered, writable array, so that one compiled loop serves all."""
+    return array if array.flags.carray else array.copy()
 
 
 def distances_among(points: Floats) -> Floats:
     """Return the distance of each pair of different rows, in no particular order."""
-    count, dtype = len(points), points.dtype
-    if plain.serves(DISTANCE, points, points):
-        return plain.pair_matrix(DISTANCE, points, points)[np.triu_indices(count, 1)]
-    x, ones = read_only(np.ascontiguousarray(points)), constant(1.0, count, dtype)
-    squares = np.empty(count * (count - 1) // 2, dtype)
-    all_pairs(x, x, ones, ones, encode(DISTANCE, dtype), distinct=squares)
+    x, (count, dim), formula = plain(points), points.shape, encode(DISTANCE, points.dtype)
+    pairs = AllPairs((count, dim), formula, formula, symmetric=True, checks=False)
+    unread, squares = np.empty(count, x.dtype), np.empty(count * (count - 1) // 2, x.dtype)
+    pairs(x, x, unread, unread, pairs.nothing, pairs.nothing, squares)
     return np.sqrt(squares, out=squares)
-
-
-@compiled
-def sum_of_squares(values: Floats) -> float:
-    """Return it in the values' precision, so it may have overflowed or underflowed."""
-    width = lanes(values)
-    whole = values.size - values.size % width
-    rest = load_first(values, whole, values.size - whole)
-    total = rest * rest
-    for start in range(0, whole, width):
-        total += load(values, start) * load(values, start)
-    return float(lane_sum(total))
