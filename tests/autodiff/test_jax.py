@@ -155,6 +155,8 @@ def test_second_derivatives_and_forward_mode_raise(call):
         (lambda x: jax.jit(SLICED)(x, x[:, :2]), "x has 3 dimensions but y has 2"),
         (lambda x: jax.jit(sw.kernel_sum)(x, x, x[1:]), "weights must have one row for each"),
         (lambda x: jax.jit(SLICED.estimate)(x, x), "x is traced by JAX"),
+        (lambda x: jax.jit(lambda key: SLICED.estimate(x, x, rng=key))(0), "rng is traced by JAX"),
+        (lambda x: jax.jit(lambda d: sw.Sliced(slices=d)(x, x))(x), "directions .* are constants"),
         (lambda x: jax.grad(SLICED)(x.at[1, 2].set(np.nan), x), "x has NaN at row 1, column 2"),
         (lambda x: SLICED(x, torch.ones(2, 3)), "x and y come from different array libraries"),
         (lambda x: SLICED(x, x, rng=jax.random.split(jax.random.key(0))), "rng must be one key"),
@@ -165,6 +167,23 @@ def test_bad_input(call, message):
         call(jnp.asarray(X))
 
 
-def test_bad_numbers_under_jit_are_reported_when_the_step_runs():
+@pytest.mark.parametrize("y", [Y, jnp.asarray(Y)], ids=["general", "short"])
+def test_bad_numbers_under_jit_are_reported_when_the_step_runs(y):
     with pytest.raises(Exception, match="x has NaN at row 0, column 0"):
-        jax.jit(sw.energy_distance)(X * np.nan, Y).block_until_ready()
+        jax.jit(lambda x: sw.energy_distance(x, y))(X * np.nan).block_until_ready()
+
+
+def test_compiled_shortcuts_keep_their_options_apart_and_may_decline():
+    def value(x, y, scale):
+        kernel = sw.Gaussian(scale)
+        return (sw.kernel_sum(x, y, kernel=kernel) ** 2).sum() + sw.squared_mmd(x, y, kernel=kernel)
+
+    both = jax.value_and_grad(lambda x, y: value(x, y, 1.0) + value(x, y, 2.0), (0, 1))
+    batch = np.float32([X, 1e-10 * X]), np.float32([Y, 1e-10 * Y + 1e-9])
+    values, gradients = jax.jit(jax.vmap(both))(*batch)
+    for item, pair in enumerate(zip(*batch, strict=True)):
+        x, y = leaves(*pair)
+        truth = value(x, y, 1.0) + value(x, y, 2.0)
+        assert_allclose(values[item], truth.item(), rtol=1e-5)
+        for found, expected in zip(gradients, torch.autograd.grad(truth, (x, y)), strict=True):
+            assert_allclose(found[item], expected, atol=1e-5 * float(expected.abs().max()))

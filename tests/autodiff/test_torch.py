@@ -128,6 +128,8 @@ def test_a_loss_scale_lifts_gradients_before_they_are_rounded_and_may_overflow(c
             "scale must be .* than 0",
         ),
         (lambda x: SLICED.estimate(x, x), r"x requires a gradient.*x\.detach"),
+        (lambda x: sw.sliced_wasserstein(x, x, slices=x), "directions of slices are constants"),
+        (lambda x: sw.energy_distance(x, x + 1, rng=-1), "rng must be"),
         (lambda x: SLICED.gradients(x, x), "x requires a gradient"),
         (lambda x: sw.kernel_sum_with_report(x), "x requires a gradient"),
         (

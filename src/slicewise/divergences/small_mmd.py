@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slicewise._backends.autodiff.shortcuts import Layout, Shortcut
-from slicewise._backends.cpu.small import AllPairs, plain
+from slicewise._backends.cpu.small import AllPairs, loop_ready
 from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.sums.defaults import Pool
@@ -51,7 +51,7 @@ def mmd_shortcut(
             return within(own, own, weights, factors, *outputs)[0] - at_zero / (n - 1)
 
         def shortcut(arrays: Mapping[str, Floats]) -> list[Floats] | None:
-            pooled = plain(np.concatenate((arrays[first], arrays[second])).reshape(shape))
+            pooled = loop_ready(np.concatenate((arrays[first], arrays[second])).reshape(shape))
             sums, slopes = np.empty(len(pooled), dtype), np.zeros((moved, dim), dtype)
             value, (_, terms), (steepness, _) = pairs(
                 pooled, pooled, masses, masses, sums, slopes.ravel(), pairs.nothing

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from slicewise._core.errors import InputError, check_choice, check_count, check_number
-from slicewise._core.inputs import checked_points, is_traced
+from slicewise._core.inputs import as_points, is_traced
 from slicewise._core.types import Floats, UserArray
 from slicewise.slices.rules import MAX_ENTRIES, RULES, quick_directions
 
@@ -106,7 +106,10 @@ def _given_rows(value: UserArray) -> Floats:
             "the directions of slices are constants, and cannot be traced or get a gradient: pass "
             "their numbers, or to learn them, project the points and take slices=np.eye(count)"
         )
-    rows = np.array(checked_points("directions", value)[0], np.float64)
+    try:
+        rows = np.array(as_points(value)[0], np.float64)
+    except InputError as error:
+        raise InputError(f"directions{str(error).removeprefix('x')}") from None
     if np.ndim(value) != 2:
         raise InputError(f"directions must have one row a slice, not shape {np.shape(value)}")
     rows.setflags(write=False)

@@ -8,8 +8,9 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from slicewise._backends.autodiff.shortcuts import Layout, Shortcut
+from slicewise._backends.cpu import plain
 from slicewise._backends.cpu.formulas import Encoded, encode
-from slicewise._backends.cpu.small import AllPairs, Sizes, is_ordinary, plain
+from slicewise._backends.cpu.small import AllPairs, Sizes, is_ordinary, loop_ready
 from slicewise._core.inputs import WORKING_TYPES, Shape
 from slicewise._core.types import Floats
 from slicewise.kernels import KERNELS, Kernel
@@ -35,6 +36,7 @@ def may_be_short(kernel: object, method: object) -> TypeGuard[Kernel]:
         type(kernel) in _KERNEL_TYPES
         and type(getattr(kernel, "scale", None)) in _SCALE_TYPES
         and type(method) in (Auto, Exact)
+        and not plain.is_preferred()
     )
 
 
@@ -73,7 +75,9 @@ def at_default_scale(
     """Return a shortcut that takes a kernel from x, y and the weights, and then makes its own."""
 
     def shortcut(arrays: Mapping[str, Floats]) -> list[Floats] | None:
-        x, y = (plain(a.reshape(len(a), -1)) for a in (arrays["x"], arrays.get("y", arrays["x"])))
+        x, y = (
+            loop_ready(a.reshape(len(a), -1)) for a in (arrays["x"], arrays.get("y", arrays["x"]))
+        )
         if not (is_ordinary(x) and is_ordinary(y)):
             return None
         made = make(scaled(x, y, arrays.get("weights")))
@@ -119,15 +123,15 @@ class _Sums:
         self._from_y = AllPairs(y, *encoded, symmetric=self._symmetric)
 
     def __call__(self, arrays: Mapping[str, Floats]) -> list[Floats] | None:
-        x = plain(arrays["x"].reshape(self._sides[0]))
-        y = x if self._symmetric else plain(arrays["y"].reshape(self._sides[1]))
-        weights = plain(arrays["weights"]) if "weights" in self._shapes else self._ones[0]
+        x = loop_ready(arrays["x"].reshape(self._sides[0]))
+        y = x if self._symmetric else loop_ready(arrays["y"].reshape(self._sides[1]))
+        weights = loop_ready(arrays["weights"]) if "weights" in self._shapes else self._ones[0]
         nothing = self._from_x.nothing
         if not self._wanted:
             sums = np.empty(len(y), x.dtype)
             sizes = self._from_x(x, y, weights, self._ones[1], sums, nothing, nothing)[1]
             return [sums] if self._holds(sizes) else None
-        cotangent, gradients = plain(arrays["cotangent"]), []
+        cotangent, gradients = loop_ready(arrays["cotangent"]), []
         for name in self._wanted:
             gradients.append(np.zeros(self._shapes[name], x.dtype))
             found = gradients[-1].ravel()

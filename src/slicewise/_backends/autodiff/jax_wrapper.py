@@ -59,7 +59,7 @@ def _call_back(
 def _run_pass(
     call: Call, run: Pass, wanted: Names, specs: Sequence[Spec], operands: Sequence[Array]
 ) -> Sequence[Array]:
-    """Return the first results of a pass: now if the numbers are there, so that errors stay ours."""
+    """Compute on the host: now if the numbers are there, so that an InputError stays one."""
     if not any(isinstance(operand, Tracer) for operand in operands):
         devices = operands[0].devices()
         device = devices.pop() if operands[0].committed and len(devices) == 1 else None

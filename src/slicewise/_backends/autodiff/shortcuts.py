@@ -1,8 +1,8 @@
 """The short way for small problems, where checking and planning take longer than the work.
 
-A shortcut is made once for some shapes, and takes NumPy arrays of one float type. It draws no random
-numbers and raises nothing. Whatever is wrong or delicate (a NaN, an extreme size, terms that cancel)
-it declines with None, and the general way then reports or handles it.
+A shortcut is made once for some shapes, and takes NumPy arrays of one float type. It draws no
+random numbers and raises nothing. Whatever is wrong or delicate (a NaN, an extreme size, terms that
+cancel) it declines with None, and the general way then reports or handles it.
 """
 
 from collections.abc import Callable, Mapping

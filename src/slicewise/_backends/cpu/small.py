@@ -310,7 +310,7 @@ class AllPairs:
     ) -> tuple[float, Sizes, Sizes]:
         """Store s[m] = Σ weights[n] F(x[n], y[m]), and add the gradient of factors · s in y.
 
-        Arrays are `plain` and of one type. Outputs are flat, and may be `nothing`. `gradients` may
+        Arrays are `loop_ready` and of one type. Outputs are flat, and may be `nothing`. `gradients` may
         end before the targets do. If x is y it moves with it, and `distinct` gets the square of
         each pair of different rows. Return factors · s, and the sizes of it and of the gradients.
         """
@@ -324,14 +324,16 @@ class AllPairs:
         return found
 
 
-def plain(array: Floats) -> Floats:
+def loop_ready(array: Floats) -> Floats:
     """Return a C-ordered, writable array, so that one compiled loop serves all."""
     return array if array.flags.carray else array.copy()
 
 
 def distances_among(points: Floats) -> Floats:
     """Return the distance of each pair of different rows, in no particular order."""
-    x, (count, dim), formula = plain(points), points.shape, encode(DISTANCE, points.dtype)
+    if plain.serves(DISTANCE, points, points):
+        return plain.pair_matrix(DISTANCE, points, points)[np.triu_indices(len(points), 1)]
+    x, (count, dim), formula = loop_ready(points), points.shape, encode(DISTANCE, points.dtype)
     pairs = AllPairs((count, dim), formula, formula, symmetric=True, checks=False)
     unread, squares = np.empty(count, x.dtype), np.empty(count * (count - 1) // 2, x.dtype)
     pairs(x, x, unread, unread, pairs.nothing, pairs.nothing, squares)
