@@ -89,7 +89,8 @@ import numpy as np
 from slicewise.estimators import KernelPCA, KernelRidge
 rng = np.random.default_rng(0)
 x = rng.standard_normal(({count}, {dim}), np.float32)
-x /= np.sqrt(np.arange(1, {dim} + 1))
+if {dim} > 5:
+    x /= np.sqrt(np.arange(1, {dim} + 1))
 y = np.sin(2 * x[:, 0]) * x[:, 1] + 0.1 * rng.standard_normal({count})
 start = time.perf_counter()
 {model}.fit(x, y)
@@ -101,10 +102,11 @@ with open("/proc/self/status") as status:
 def growth() -> None:
     """Linux only."""
     columns = ["model", "rows", "fit", "peak of the process"]
-    table = Table("Normal points with variances 1, 1/2, 1/3, ..., in a new process", columns)
+    table = Table("Normal points (variances 1, 1/2, 1/3, ... at d = 30), in a new process", columns)
     for model, count, dim in [
         ("KernelPCA(10, kernel='rbf', gamma=0.25)", 500_000, 30),
         ("KernelRidge(kernel='rbf', gamma=5)", 2_000_000, 2),
+        ("KernelRidge(kernel='rbf')", 500_000, 5),
     ]:
         source = LARGE.format(model=model, count=count, dim=dim)
         time, peak = map(float, subprocess.check_output([sys.executable, "-c", source]).split())

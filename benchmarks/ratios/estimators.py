@@ -17,7 +17,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from benchmarks.ratios.data import Case
 from benchmarks.ratios.rows import TRIAL_POINTS, Judge, Peer, Prepare, Row
@@ -50,7 +50,8 @@ def _nystroem(prepare: Callable[..., Prepare], head: Callable) -> Peer:
         return make_pipeline(Nystroem(gamma=_gamma(case), **options), head())
 
     first, *finer = (prepare(partial(model, 2**k)) for k in range(6, 11))
-    return Peer("Nystroem", first, 1, 50_000, finer=tuple(finer))
+    # The embeddings' spectrum is too flat for any number that could be quicker.
+    return Peer("Nystroem", first, 1, 200_000, finer=tuple(finer), dims=(2, 32))
 
 
 @cache
@@ -219,6 +220,7 @@ SVM_PEERS = [
     Peer("scikit-learn", _svc, 2, dims=(2, 32)),
     Peer("scikit-learn", _svc, 2, most_points=100, dims=(768,)),
     Peer("scikit-learn, precomputed", _svc_on_a_matrix, 2),
+    _nystroem(_classification, partial(LinearSVC, loss="hinge", max_iter=10_000, random_state=0)),
 ]
 
 _row = partial(Row, interface="scikit-learn", tol=TOL)
@@ -228,27 +230,27 @@ ROWS = [
         prepare=_density(KernelDensity),
         peers=DENSITY_PEERS,
         judge=_judge_density,
-        most_points={32: 200_000, 768: 40_000},
+        most_points={32: 100_000, 768: 30_000},
     ),
     _row(
         "KernelPCA",
         prepare=_pca(lambda case: KernelPCA(COMPONENTS, **_rbf(case))),
         peers=PCA_PEERS,
         judge=_within_reach(_judge_pca),
-        most_points={768: 40_000},
+        most_points={768: 30_000},
     ),
     _row(
         "KernelRidge",
         prepare=_regression(lambda case: KernelRidge(**_rbf(case))),
         peers=RIDGE_PEERS,
         judge=_within_reach(_judge_ridge),
-        most_points={32: 100_000, 768: 30_000},
+        most_points={32: 60_000, 768: 30_000},
     ),
     _row(
         "KernelSVC",
         prepare=_classification(lambda case: KernelSVC(**_rbf(case))),
         peers=SVM_PEERS,
         judge=_within_reach(_judge_svm),
-        most_points={2: 100_000, 32: 100_000, 768: 30_000},
+        most_points={2: 60_000, 32: 60_000, 768: 30_000},
     ),
 ]

@@ -88,7 +88,7 @@ class Probes:
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """One fixed symmetric map. If it has an `origin`, its plan works on float32 offsets from that."""
+    """One fixed symmetric map. With an `origin`, its plan works on float32 offsets from that."""
 
     gram: Gram
     x: Floats

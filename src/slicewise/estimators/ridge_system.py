@@ -216,10 +216,14 @@ class RidgeSystem:
         """Add landmarks while they promise to save time. Return the diagonal that they miss."""
         rng, size, count = operators.rng, len(self.x), 0
         candidates, most = operators.seeds, min(LARGEST_PRECONDITIONER, size // 4)
+        least = self.alpha / self.weights.sum()
         while True:
-            nystrom = Nystrom.of(self.gram, candidates, least=0.1 * self.alpha / self.weights.sum())
+            nystrom = Nystrom.of(self.gram, candidates, least=0.1 * least)
             rows = rng.choice(size, int(np.clip(size // 64, 256, 2**15)), replace=False)
-            rests = self.weights[rows] * nystrom.missed(self.x[rows])
+            rests = nystrom.missed(self.x[rows])
+            # A landmark that adds far less than most rows lack only makes the moments dearer.
+            least = max(self.alpha / self.weights.sum(), float(np.median(rests)) / 2)
+            rests *= self.weights[rows]
             missed, before, count = size * float(rests.mean()), count, len(nystrom.landmarks)
             if missed <= self.alpha or count < 1.05 * before:
                 return nystrom, missed
@@ -242,7 +246,7 @@ class RidgeSystem:
         kept: Floats | None = None
         if self._keeps_features(len(nystrom.landmarks)):
             kept = roots * nystrom.features(self.x)
-            inner = kept.T @ kept
+            inner: Floats = kept.T @ kept
         else:
             inner = nystrom.moments(self.x, roots[:, 0], shift / 10)[0]
         # Below this, the difference in Woodbury's identity is all rounding.

@@ -197,14 +197,13 @@ def _run(
 
 
 @subroutine
-def _row_squares(x: Any, y: Any, row: int, out: Any) -> None:
-    """Fill `out` with one target's squared distances, four at a time. The last source repeats."""
+def _four_squares(x: Any, j: int, y: Any, out: Any) -> None:
+    """Fill four columns of squared distances from source `j` on. The last source repeats."""
     last, dim, width = x.shape[0] - 1, x.shape[1], lanes(x)
-    whole = dim - dim % width
-    for j in range(0, out.shape[0], 4):
-        p, q = min(j, last) * dim, min(j + 1, last) * dim
-        r, s = min(j + 2, last) * dim, min(j + 3, last) * dim
-        rest = dim - whole
+    whole, rest = dim - dim % width, dim % width
+    p, q = min(j, last) * dim, min(j + 1, last) * dim
+    r, s = min(j + 2, last) * dim, min(j + 3, last) * dim
+    for row in range(y.shape[0]):
         at = load_first(y, row * dim + whole, rest)
         a, b = at - load_first(x, p + whole, rest), at - load_first(x, q + whole, rest)
         c, d = at - load_first(x, r + whole, rest), at - load_first(x, s + whole, rest)
@@ -214,17 +213,19 @@ def _row_squares(x: Any, y: Any, row: int, out: Any) -> None:
             e, f = at - load(x, p + k), at - load(x, q + k)
             g, h = at - load(x, r + k), at - load(x, s + k)
             a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
-        out[j], out[j + 1] = lane_sum(a), lane_sum(b)
-        out[j + 2], out[j + 3] = lane_sum(c), lane_sum(d)
+        out[row, j], out[row, j + 1] = lane_sum(a), lane_sum(b)
+        out[row, j + 2], out[row, j + 3] = lane_sum(c), lane_sum(d)
 
 
 @compiled
 def _run_few(x: Any, weights: Any, y: Any, own: Any, function: Any, out: Any, scratch: Any) -> None:
-    logs, log_weights = scratch[0], scratch[1]
-    for j in range(logs.shape[0]):
+    log_weights = scratch[y.shape[0]]
+    for j in range(0, scratch.shape[1], 4):
+        _four_squares(x, j, y, scratch)
+    for j in range(scratch.shape[1]):
         log_weights[j] = np.log2(weights[j]) if j < x.shape[0] else -np.inf
     for row in range(y.shape[0]):
-        _row_squares(x, y, row, logs)
+        logs = scratch[row]
         _to_logs(logs, logs.shape[0], function[0], function[1])
         if own.shape[0]:
             logs[own[row]] = -np.inf
@@ -241,7 +242,8 @@ def few_log_sums(
     formula: LogFormula, x: Floats, weights: Floats, y: Floats, own: Indices | None
 ) -> Floats:
     """Return what `LogSums` does, in one call, for too few float64 pairs to be worth a tree."""
-    out, scratch = np.empty(len(y)), np.empty((2, len(x) + -len(x) % (VECTOR_BYTES // 8)))
+    padded = len(x) + -len(x) % (VECTOR_BYTES // x.itemsize)
+    out, scratch = np.empty(len(y)), np.empty((len(y) + 1, padded))
     left_out, function = NO_ROWS if own is None else own, formula.encoded(x.dtype)
     _run_few(read_only(x), read_only(weights), read_only(y), left_out, function, out, scratch)
     return out
