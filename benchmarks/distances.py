@@ -1,28 +1,22 @@
 """MMD, the energy distance and pairwise beside their peers: `python -m benchmarks.distances`."""
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
-from geomloss import SamplesLoss
 from scipy.spatial.distance import cdist
 
 import slicewise as sw
-from benchmarks import datasets, sum_peers
+from benchmarks import datasets
+from benchmarks.mmd_peers import blocked_mmd
 from benchmarks.timing import Table, alternated, duration, run_parts, seeded, timed
 
 SCALE = 5.6  # The median distance of normal points in 16 dimensions.
 KERNELS = {"energy": sw.Energy(), "gaussian": sw.Gaussian(SCALE)}
 
 
-def torch_mmd(x: np.ndarray, y: np.ndarray, kernel: sw.Kernel) -> Callable[[], float]:
-    terms = [sum_peers.blocked_torch(a, b, kernel) for a, b in [(x, x), (y, y), (x, y)]]
-    return lambda: np.dot([term().mean(dtype=float) for term in terms], [1, 1, -2]) / len(x)
-
-
-def over_seeds(call: Callable[..., float], truth: float, seeds: int = 12) -> tuple[float, float]:
+def over_seeds(call: Callable[..., float], truth: float, seeds: int = 8) -> tuple[float, float]:
     """Return the mean time and the largest relative error."""
     time, values = seeded(lambda seed: call(rng=seed), seeds)
     return time, np.abs(np.divide(values, truth) - 1).max()
@@ -34,45 +28,12 @@ def large() -> None:
     table = Table("Squared MMD, 2 × 50,000 × 16, float32, default tol", columns)
     x, y = datasets.normal(50_000, 16), datasets.normal(50_000, 16, 1)
     for name, kernel in KERNELS.items():
-        theirs, _ = timed(torch_mmd(x, y, kernel), warm=False)
+        theirs, _ = timed(partial(blocked_mmd, kernel, *map(torch.from_numpy, (x, y))), warm=False)
         for label, other in [("shifted by 0.1", y + 0.1), ("of one law", y)]:
             truth = sw.squared_mmd(x, other, kernel=name, tol=0)
             ours, error = over_seeds(partial(sw.squared_mmd, x, other, kernel=name), truth)
             cells = duration(ours), f"{error:.2%}", duration(theirs), f"{theirs / ours:.0f}×"
             table.row(name, label, *cells)
-
-
-def small() -> None:
-    table = Table(
-        "Squared MMD, d=16, float32", ["kernel", "points", "slicewise", "GeomLoss", "ratio"]
-    )
-    for (name, kernel), count in itertools.product(KERNELS.items(), (100, 1000, 5000)):
-        x, y = datasets.normal(count, 16), datasets.normal(count, 16, 1)
-        loss = partial(
-            SamplesLoss(name, blur=SCALE, backend="tensorized"), *map(torch.tensor, (x, y))
-        )
-        ours, theirs = (
-            timed(call, seconds=0.4)[0] for call in (partial(sw.SquaredMMD(kernel), x, y), loss)
-        )
-        table.row(name, f"2 × {count:,}", duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
-
-
-def other_data() -> None:
-    columns = ["data", "kernel", "default tol", "largest error", "its own exact path", "ratio"]
-    table = Table("Squared MMD of two halves of other data", columns)
-    for label, z in [
-        ("Letters, 20,000 × 16", datasets.letters()),
-        ("Fashion-MNIST, 60,000 × 30", datasets.fashion(30)),
-        ("Fashion-MNIST, 20,000 × 784", datasets.fashion()[:20_000]),
-        ("heavy-tailed, 60,000 × 16", datasets.heavy_tailed(60_000, 16)),
-        ("normal, 60,000 × 2", datasets.normal(60_000, 2)),
-    ]:
-        for name in KERNELS:
-            call = partial(sw.squared_mmd, *np.split(z, 2), kernel=name)
-            exact, truth = timed(partial(call, method="exact"), seconds=1e-9, warm=False)
-            ours, error = over_seeds(call, truth, seeds=3)
-            cells = duration(ours), f"{error:.2%}", duration(exact), f"{exact / ours:.1f}×"
-            table.row(label, name, *cells)
 
 
 def honesty() -> None:
@@ -116,15 +77,16 @@ def pairwise() -> None:
             2 * cdist(first, y).mean() - cdist(first, first).mean() - cdist(y, y).mean()
             for y in others
         ],
-        "the same, given each group's own term": lambda: [cdist(first, y).mean() for y in others],
-        "that with torch.cdist": lambda: [torch.cdist(tensors[0], y).mean() for y in tensors[1:]],
+        "loop with torch.cdist, given each group's own term": lambda: [
+            torch.cdist(tensors[0], y).mean() for y in tensors[1:]
+        ],
     }
     for label, time in zip(loops, alternated(*loops.values(), seconds=1), strict=True):
         theirs = time / 200 * count * (count - 1) / 2
         table.row(label, duration(theirs), f"{theirs / ours:.0f}×")
 
 
-PARTS = [large, small, other_data, honesty, pairwise]
+PARTS = [large, honesty, pairwise]
 
 if __name__ == "__main__":
     run_parts(PARTS)

@@ -9,13 +9,13 @@ import torch
 
 import slicewise as sw
 from benchmarks import datasets
+from benchmarks.mmd_peers import blocked_gradient
 from benchmarks.timing import Table, duration, run_parts, timed
 from slicewise import nn
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 SLICES = 256
-BLOCK_ROWS = 256
 # Rounds in which both sides take turns, so that a slow spell of the machine hits them alike.
 ROUNDS = 3
 
@@ -53,27 +53,6 @@ def small() -> None:
             table.row(
                 f"{count:,}", name, duration(own), peer, duration(other), f"{other / own:.1f}×"
             )
-
-
-def blocked_gradient(kernel: sw.Kernel, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """Return the gradient in x by its formula, which takes a fraction of autograd's time."""
-    x, pooled = x.detach(), torch.cat([x.detach(), y])
-    weights = torch.cat([torch.full((len(x),), 1 / len(x)), torch.full((len(y),), -1 / len(y))])
-    sources = torch.cat([pooled, torch.ones(len(pooled), 1)], dim=1) * weights[:, None]
-    norms, gradient = pooled.square().sum(dim=1), torch.zeros_like(x)
-    for start in range(0, len(x), BLOCK_ROWS):
-        rows = slice(start, min(start + BLOCK_ROWS, len(x)))
-        for first in range(0, len(pooled), 8 * BLOCK_ROWS):
-            part = slice(first, first + 8 * BLOCK_ROWS)
-            squares = torch.addmm(norms[part], x[rows], pooled[part].T, alpha=-2)
-            squares.add_(norms[rows, None])
-            if isinstance(kernel, sw.Gaussian):
-                slopes, factor = squares.mul_(-0.5 / kernel.scale**2).exp_(), kernel.scale**-2
-            else:
-                slopes, factor = squares.clamp_(min=1e-3).rsqrt_(), 1.0
-            sums = slopes @ sources[part]
-            gradient[rows] += factor * (sums[:, :-1] - x[rows] * sums[:, -1:])
-    return gradient * (2 / len(x))
 
 
 def large() -> None:

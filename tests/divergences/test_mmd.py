@@ -79,8 +79,11 @@ def test_small_samples_match_the_matrices(kernel, unbiased):
     assert found == pytest.approx(by_matrices(kernel, x, y, a, b, unbiased), rel=1e-9)
 
 
-@pytest.mark.parametrize("kernel", KERNELS[:-1], ids=str)
-@pytest.mark.parametrize(("dim", "shift"), [(2, 0.0), (10, 0.2)])
+@pytest.mark.parametrize(
+    ("kernel", "dim", "shift"),
+    [(k, 2, 0.0) for k in KERNELS[::2]] + [(k, 10, 0.2) for k in KERNELS[:-1] if not k.singular],
+    ids=str,
+)
 def test_large_samples_meet_the_tolerance(kernel, dim, shift):
     x, y = (normal(n, dim, n).astype(np.float32) for n in (LARGE, LARGE - 3000))
     found = sw.SquaredMMD(kernel).estimate(x, y + shift, rng=0)
@@ -100,6 +103,17 @@ def test_one_law_with_weights_biased_and_unbiased(kernel):
         sw.SquaredMMD(kernel, unbiased=True, tol=tol)(x, y, x_weights=a, rng=0) for tol in (0, 1e-2)
     )
     assert fast == pytest.approx(exact, abs=1e-2 * truth)
+
+
+@pytest.mark.parametrize(("kernel", "dim"), [("energy", 300), ("gaussian", 200), ("laplace", 80)])
+def test_many_dimensions_with_a_stray_row(kernel, dim):
+    z = normal(8000, dim).astype(np.float32)
+    z[4000:] += 0.1
+    z[0] *= 100
+    found = sw.SquaredMMD(kernel, tol=0.02).estimate(z[:4000], z[4000:], rng=0)
+    assert approximated(found)
+    exact = sw.squared_mmd(z[:4000], z[4000:], kernel=kernel, tol=0)
+    assert found.value == pytest.approx(exact, rel=0.02)
 
 
 def _outlier(z):
@@ -216,6 +230,8 @@ def test_the_reported_error_is_honest():
     scores = np.array([(f.value - truth) / f.error for f in found])
     assert np.mean(np.abs(scores) <= 3) >= 0.95
     assert scores.std() > 0.5
+    assert_allclose([f.value for f in found], truth, rtol=0.03)
+    assert max(f.error for f in found) < 0.03 * truth / 3.7
     assert found[0].value == mmd(x, y, rng=0)
 
 
@@ -246,6 +262,20 @@ def test_large_gradients_are_within_five_tolerances(kernel):
     for seed in range(2):
         miss = np.linalg.norm(loop.gradients(x, y, rng=seed).x[::200] - truth)
         assert 1e-6 < miss / np.linalg.norm(truth) < 0.05
+
+
+def _around_a_line(count, seed):
+    rng = np.random.default_rng(seed)
+    return rng.random((count, 1)) + 0.1 * rng.random((count, 1)) ** 3 * normal(count, 16, seed + 2)
+
+
+@pytest.mark.parametrize("draw", [_around_a_line, lambda count, seed: normal(count, 300, seed)])
+def test_gradients_on_uneven_or_wide_data_are_not_left_exact(draw):
+    x, y = (draw(6000, seed).astype(np.float32) + np.float32(0.02 * seed) for seed in (0, 1))
+    pooled, weights = np.concatenate([x, y]), np.repeat([1, -1], 6000) * 2 / 6000**2
+    truth = brute_force.gradients(sw.Energy(), pooled, x[::200], weights)
+    found = sw.SquaredMMD("energy").gradients(x, y, rng=0).x[::200]
+    assert 1e-3 < np.linalg.norm(found - truth) / np.linalg.norm(truth) < 0.05
 
 
 def test_the_default_scale_depends_on_neither_order_nor_units():

@@ -71,6 +71,20 @@ def test_many_groups_are_sliced_within_the_tolerance(kernel, against):
     assert not np.allclose(found, truth, rtol=1e-5, atol=0)
 
 
+@pytest.mark.parametrize(("dim", "shift"), [(2, 0.0), (160, 0.3)])
+def test_groups_with_heavy_tails_are_sliced_within_the_tolerance(dim, shift):
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(16), 1200)
+    x = rng.standard_t(2 if dim == 2 else 5, (len(groups), dim)).astype(np.float32)
+    x += shift * rng.standard_normal((16, dim))[groups]
+    x[5] *= 1e4
+    found, truth = (
+        sw.pairwise(x, groups, divergence=sw.SquaredMMD("energy", tol=tol), rng=0)
+        for tol in (0.02, 0)
+    )
+    assert_allclose(found, truth, rtol=0.02)
+    assert not np.allclose(found, truth, rtol=1e-5, atol=0)
+
+
 def test_tight_groups_meet_the_tolerance():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 1000)
     centres, kernel = rng.standard_normal((40, 3)), sw.Gaussian(30.0)

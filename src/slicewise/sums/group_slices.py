@@ -11,7 +11,7 @@ import numpy as np
 from slicewise._backends.cpu.hadamard import HadamardLines
 from slicewise._backends.cpu.pairs import pair_sums
 from slicewise._core.threads import blocks, map_jobs, run_jobs
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import Floats
 from slicewise.sums import costs
 from slicewise.sums.geometry import Core
 from slicewise.sums.group_forms import Groups, exact_forms
@@ -59,13 +59,12 @@ class _Layout:
 
     def counting_cost(self) -> float:
         x = self.groups.problem.x
-        return len(x) * self.grids.point_cost(x.itemsize)
+        return (len(x) + self.landmarks * len(self.groups.ends)) * self.grids.point_cost(x.itemsize)
 
     def slice_cost(self) -> float:
         groups, nodes, count = self.groups, self.grids.nodes, len(self.groups.ends)
         rank = nodes if has_kink(self.grids.kernel, groups.problem.detail) else SMOOTH_RANK
-        partners = self.landmarks + (count / 2 if groups.all_pairs else 2)
-        products = (count + self.landmarks) * nodes * (100 + rank) + count * rank * partners
+        products = count * (nodes * (100 + rank) + rank * (count / 2 if groups.all_pairs else 1))
         return self.counting_cost() + costs.products(products)
 
     def cost(self, slices: float) -> float:
@@ -116,7 +115,7 @@ class _GroupSlices:
         carried, partners = carrying(
             landmarks, sums.T, np.add.reduceat(self.weights, groups.starts)
         )
-        self.carried = carried = carried.T
+        self.carried = carried = carried.T.copy()
         self.exact = self._symmetric_product(carried, partners.T)
         if len(far):
             own = np.zeros((len(carried), len(far)))
@@ -159,23 +158,19 @@ class _GroupSlices:
 
     def _features(self, lines: Directions) -> Floats:
         """Return the (groups, lines, rank) features of what the landmarks miss."""
-
-        def of(points: Floats, weights: Floats, ends: Indices) -> Floats:
-            found = np.empty((len(ends), len(lines), len(self.signs)), np.float32)
-            for run in blocks(len(ends), max(1, GRID_ENTRIES // (len(lines) * self.grids.nodes))):
-                rows = slice(ends[run.start - 1] if run.start else 0, ends[run.stop - 1])
-                own = points[rows], weights[rows], ends[run] - rows.start
-                counts = self.grids.histograms(lines, *own).astype(np.float32)
-                flat = counts.reshape(-1, self.grids.nodes) @ self.basis
-                found[run] = flat.reshape(found[run].shape)
-            return found
-
-        count, middle = len(self.points), len(self.carried) // 2
-        features = of(self.groups.problem.x, self.weights, self.groups.ends)
+        groups, grids, count = self.groups, self.grids, len(self.points)
+        features = np.empty((len(self.rows), len(lines), len(self.signs)), np.float32)
+        for run in blocks(len(features), max(1, GRID_ENTRIES // (len(lines) * grids.nodes))):
+            rows = slice(self.rows[run.start].start, self.rows[run.stop - 1].stop)
+            own = groups.problem.x[rows], self.weights[rows], groups.ends[run] - rows.start
+            carried = self.carried[run]
+            ends, copies = count * (1 + np.arange(len(carried))), (len(carried), 1)
+            counts = grids.histograms(lines, *own)
+            counts -= grids.histograms(lines, np.tile(self.points, copies), carried.ravel(), ends)
+            flat = counts.astype(np.float32).reshape(-1, grids.nodes) @ self.basis
+            features[run] = flat.reshape(features[run].shape)
         # Less a typical group, so that single precision loses nothing in the products.
-        features -= features[middle].copy()
-        carried = (self.carried - self.carried[middle]).astype(np.float32)
-        features -= np.tensordot(carried, of(self.points, np.ones(count), 1 + np.arange(count)), 1)
+        features -= features[len(features) // 2].copy()
         return features
 
     def _forms(self, lines: Directions) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from slicewise._backends.cpu.distances import LEAF
 from slicewise._backends.cpu.hadamard import HadamardLines
 from slicewise._backends.primitives import pair_matrix, pair_sums
-from slicewise._core.devices import on_device
+from slicewise._core.devices import on_device, to_host, widened
 from slicewise._core.threads import blocks, map_jobs
 from slicewise._core.types import Floats
 from slicewise.kernels.formula import Formula
@@ -94,7 +94,8 @@ def amplification(norm: Any) -> Any:
 
 def first_moment(x: Floats, weights: Floats) -> Floats:
     """Return Σ w x for (N, 1) weights. Its rounding can only make a control variate less useful."""
-    parts = [weights[rows, 0].astype(x.dtype) @ x[rows] for rows in blocks(len(x), 1024)]
+    column = weights[:, 0].astype(x.dtype)
+    parts = [to_host(column[rows] @ x[rows]) for rows in blocks(len(x), widened(1024, x))]
     moment: Floats = np.sum(parts, axis=0, dtype=np.float64)
     return moment
 
@@ -146,6 +147,7 @@ class SlicedForm:
         self.landmarks = Landmarks.none_yet(problem, softened=False).beside_slices(None)
         self.landmark_sums, self.carried, self.exact_part = np.empty(0), np.empty(0), self.outside
         self.sets: list[tuple[int, float, float]] = []
+        self.controlled = False
 
     @classmethod
     def start(
@@ -198,8 +200,9 @@ class SlicedForm:
         self.sets = []
 
     def quicken(self) -> None:
-        """Take Hadamard lines where projections would be most of the work."""
-        if not on_device(self.problem.x) and (size := transform_size(self.problem.dim)):
+        """In many dimensions, take a control variate, and on the host Hadamard lines."""
+        self.controlled = bool(size := transform_size(self.problem.dim))
+        if size and not on_device(self.problem.x):
             self.grids = replace(self.grids, rounded=True, transform=size)
 
     def refine(self, factor: float) -> None:
@@ -231,13 +234,16 @@ class SlicedForm:
         moment: Floats = self.problem.total(first_moment, self.weights[:, None])
         return moment
 
-    def _controlled(self, lines: HadamardLines, forms: Floats) -> Floats:
+    def _controlled(self, lines: Directions, forms: Floats) -> Floats:
         """Take out what goes with the residual's squared mean on each line, whose average is known.
 
         In many dimensions it is most of the noise, and few landmarks cannot carry it.
         """
         moment = self._moment - self.carried @ self.landmarks.points
-        squares = lines.project(moment[None] / (np.linalg.norm(moment) or np.inf))[0] ** 2
+        unit = moment[None] / (np.linalg.norm(moment) or np.inf)
+        squares = (lines.project(unit) if isinstance(lines, HadamardLines) else unit @ lines.T)[
+            0
+        ] ** 2
         return forms - slope_on(forms, squares) * (squares - 1 / len(moment))
 
     def _one_pass(self, lines: Directions, length: int) -> list[tuple[Floats, Floats]]:
@@ -259,7 +265,7 @@ class SlicedForm:
         passes = blocks(len(lines), length * math.ceil(most / length))
         found = [job for part in passes for job in self._one_pass(lines[part], length)]
         measured = np.hstack(found)
-        if isinstance(lines, HadamardLines):
+        if self.controlled:
             measured[0] = self._controlled(lines, measured[0])
         forms, changes = measured.reshape(2, sets, size)
         biases = np.nansum(changes, axis=1) / np.maximum(np.isfinite(changes).sum(axis=1), 1)
