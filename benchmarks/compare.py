@@ -1,5 +1,6 @@
 """`slicewise compare` as a user runs it: a new process, from the files to the verdict."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -72,6 +73,7 @@ def _time_cases(title: str, cases: list[tuple]) -> None:
 
 
 def small() -> None:
+    compileall.compile_dir(Path(sw.__file__).parent, quiet=2)  # as pip does
     cases = [(numbers, 1000, ".csv", 0.3), (mixed, 1000, ".csv", 0.3), (mixed, 20_000, ".csv", 0.1)]
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
         _time_cases("The first run of an installation", cases[:1])
