@@ -21,6 +21,7 @@ def read_both(tmp_path):
     ("first", "second", "choice"),
     [
         ("x_box,b\n1,2\n", "B ,label,X Box\n4,t,3\n", {}),
+        ("a,day,b\n1,18.10.2024,2\n", "a,b\n3,4\n", {}),
         ("r,R\n1,2\n", "R,r\n4,3\n", {}),
         ("a,b\n1,2\n", "3,4\n", {}),
         ("a,b\n1,2\n", "id,b,a\n9,4,3\n", {"ignore": ["ID"]}),

@@ -24,6 +24,7 @@ from slicewise.tables.table import INDEX_NAME, Table, listed, name_key, require_
 FORMATTED_NUMBER = re.compile(
     r"[-+−($€£¥\s]*\d[\d.,'’\s]*([ed][-+]?\d+)?[-)%$€£¥\s]*|[-+]?(nan|inf)", re.IGNORECASE
 )
+DOTTED_DATE = re.compile(r"(\d\d?|\d{4})\.\d\d?\.\d{1,4}")
 DATE_NAME = re.compile(r"(?i:(.*[ _.-])?date(time)?([ _.-].*)?)|.*[a-z]Date")
 # The years 1950 to 2100, in the days that spreadsheets count.
 SERIAL_DAYS = 18_264, 73_051
@@ -207,7 +208,7 @@ def _leave_out(table: Table, column: int, numbers: Floats | None) -> bool:
         if not (reason := _why_not(table.names[column], numbers)):
             return False
     elif text := table.sample_text(column):
-        if FORMATTED_NUMBER.fullmatch(text):
+        if FORMATTED_NUMBER.fullmatch(text) and not DOTTED_DATE.fullmatch(text):
             return False
         reason = f"text, such as {text[:40]!r}"
     elif not table.names[column]:
