@@ -74,7 +74,9 @@ class StoredMatrix:
 
         def work(block: Block) -> list[tuple[slice, Floats]]:
             rows, part, entries = block
-            found = [] if transposed else [(rows, entries @ weights[part])]
+            found: list[tuple[slice, Floats]] = []
+            if not transposed:
+                found.append((rows, entries @ weights[part]))
             if transposed or (mirrors and rows != part):
                 found.append((part, entries.T @ weights[rows]))
             return found

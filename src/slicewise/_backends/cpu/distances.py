@@ -109,7 +109,7 @@ def add_six_products(rows: Any, at: int, panels: Any, start: int, dim: int, sums
 
 @subroutine
 def squares_by_differences(
-    x: Any, first: int, last: int, count: int, raw: Any, panel: int, out: Any, at: int
+    x: Any, first: int, last: int, count: int, raw: Any, panel: int, out: Any, at: Any
 ) -> Any:
     """Fill `out` from `at` on for `count` sources, and return the least. The last row repeats."""
     dim, width = x.shape[1], lanes(x)
