@@ -76,7 +76,7 @@ def large() -> None:
 MEMORY = """
 import resource, time, torch, slicewise as sw
 x = torch.randn(1_000_000, 16).requires_grad_()
-y = torch.randn(1_000_000, 16).mul_(1.1).add_(0.1).requires_grad_({both})
+y = torch.randn(1_000_000, 16).mul_(1.1).add_(0.1).requires_grad_()
 before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
 {loss}.backward()
 print(time.perf_counter() - start, before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
@@ -84,19 +84,18 @@ print(time.perf_counter() - start, before, resource.getrusage(resource.RUSAGE_SE
 
 
 def memory() -> None:
-    columns = ["loss", "gradients in", "time", "torch and the data", "peak of the process"]
+    columns = ["loss", "time", "torch and the data", "peak of the process"]
     table = Table("Forward and backward, 1,000,000 points a sample, d = 16, float32", columns)
-    for loss, both in [
-        ("sw.energy_distance(x, y)", False),
-        ("sw.energy_distance(x, y)", True),
-        ("sw.squared_mmd(x, y)", True),
-        ("sw.sliced_wasserstein(x, y)", True),
-        ("sw.kernel_sum(x, y).sum()", True),
+    for loss in [
+        "sw.energy_distance(x, y)",
+        "sw.squared_mmd(x, y)",
+        "sw.sliced_wasserstein(x, y)",
+        "sw.kernel_sum(x, y).sum()",
     ]:
-        command = [sys.executable, "-c", MEMORY.format(loss=loss, both=both)]
+        command = [sys.executable, "-c", MEMORY.format(loss=loss)]
         seconds, *sizes = map(float, subprocess.check_output(command).split())
         megabytes = (f"{size * 1024 / 1e6:.0f} MB" for size in sizes)
-        table.row(f"`{loss}`", "x and y" if both else "x", duration(seconds), *megabytes)
+        table.row(f"`{loss}`", duration(seconds), *megabytes)
 
 
 # A child process starts with its parent's peak, so memory comes first.

@@ -187,3 +187,10 @@ def test_compiled_shortcuts_keep_their_options_apart_and_may_decline():
         assert_allclose(values[item], truth.item(), rtol=1e-5)
         for found, expected in zip(gradients, torch.autograd.grad(truth, (x, y)), strict=True):
             assert_allclose(found[item], expected, atol=1e-5 * float(expected.abs().max()))
+
+
+def test_beside_other_devices_a_step_gives_the_same(monkeypatch):
+    expected = jax.jit(jax.value_and_grad(sw.energy_distance))(X, Y)
+    monkeypatch.setattr(jax, "devices", lambda devices=jax.devices: 2 * devices())
+    found = jax.jit(jax.value_and_grad(lambda x, y: sw.energy_distance(x, y)))(X, Y)
+    assert all(map(np.array_equal, found, expected))

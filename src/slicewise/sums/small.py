@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from slicewise.sums.problem import suits_float32
 from slicewise.sums.solving import EXACT_FLOAT32_ERROR
 
 # Beyond these, in rows of a sample and in multiply-adds, tiles on several threads are faster.
-MOST_ROWS, MOST_WORK = 768, 3e7
+MOST_ROWS, MOST_WORK = 640, 3e7
 # Rounding errors stayed under this many times eps · Σ|terms|.
 ROUNDING_GROWTH = 8.0
 # Outside this range, float32 may have lost terms to underflow or be about to overflow.
@@ -104,7 +104,7 @@ def sum_shortcut(
 
     if not kernel.needs_scale:
         return make(kernel)
-    return at_default_scale(lambda *arrays: fixed_kernel(kernel, *arrays, None), make)  # type: ignore[arg-type, return-value]
+    return at_default_scale(lambda x, y, w: cast(Kernel, fixed_kernel(kernel, x, y, w, None)), make)
 
 
 class _Sums:

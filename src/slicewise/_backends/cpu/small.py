@@ -73,17 +73,19 @@ def _transpose(rows: Any, at: int, count: int, dim: int, out: Any, out_at: int) 
 
 @subroutine
 def _centre(x: Any, centred: Any, centre: Any, norms: Any) -> None:
-    """Measure the rows from the median of three, and find their squared norms."""
+    """Measure the rows from the median of three, and find their squared norms.
+
+    Centred rows lie a vector apart, or a column would fall into a few sets of the cache.
+    """
     (count, dim), width = x.shape, lanes(x)
     for k in range(dim):
         a, b, c = x[0, k], x[count // 2, k], x[count - 1, k]
         centre[k] = max(min(a, b), min(max(a, b), c))
     for n in range(count):
         norms[n] = _gap(x, n * dim, centre, 0, dim)
-        # A row's last vector runs into the next row, which is written after it.
         for k in range(0, dim, width):
             own = load(x, n * dim + k) if k + width <= dim else load_first(x, n * dim + k, dim - k)
-            store(centred, n * dim + k, own - load(centre, k))
+            store(centred, n * (dim + width) + k, own - load(centre, k))
 
 
 @subroutine
@@ -172,6 +174,21 @@ def _add_up(values: Any, weights: Any) -> None:
     store(values, width, size)
 
 
+@subroutine
+def _add_rows(panel: Any, count: int, dim: int, out: Any, at: int, spare: Any) -> None:
+    """Add the first lanes of a panel to rows of `out`."""
+    width = lanes(panel)
+    whole = dim - dim % width
+    for k in range(0, whole, width):
+        _transpose(panel, k * width, width, width, spare, 0)
+        for lane in range(count):
+            place = at + lane * dim + k
+            store(out, place, load(out, place) + load(spare, lane * width))
+    for lane in range(count):
+        for k in range(whole, dim):
+            out[np.uintp(at + lane * dim + k)] += panel[np.uintp(k * width + lane)]
+
+
 @compiled
 def _all_pairs(
     x: Floats,
@@ -205,7 +222,8 @@ def _all_pairs(
     values = offsets[dim * width :]
     kept = values[length + width :]
     centred = kept[length * (1 + symmetric * (sources // width)) + 2 * width :]
-    centre, norms = centred[sources * dim + width :], centred[(sources + 1) * dim + width :]
+    stride = dim + width
+    centre, norms = centred[sources * stride :], centred[(sources + 1) * stride :]
     if by_products:
         _centre(x, centred, centre, norms)
     total = sum_size = sum_terms = gradient_size = gradient_terms = 0.0
@@ -221,7 +239,7 @@ def _all_pairs(
                 norm += offset * offset
             for start in range(known, sources, 6):
                 n = min(start, sources - 6)
-                _six_products(offsets, dim, centred, n * dim, 1, dim, squares, n)
+                _six_products(offsets, dim, centred, n * stride, 1, stride, squares, n)
             _finish_squares(x, y, first, known, norm, norms, squares, values)
         else:
             squares_by_differences(
@@ -259,7 +277,7 @@ def _all_pairs(
             if by_products and not any_less(least, norm * NEAR**2):
                 for start in range(0, dim, 6):
                     k = min(start, dim - 6)
-                    _six_products(values, sources, centred, k, dim, 1, panel, k)
+                    _six_products(values, sources, centred, k, stride, 1, panel, k)
                 for k in range(0, dim * width, width):
                     store(panel, k, strength * load(offsets, k) - load(panel, k))
             else:
@@ -269,10 +287,8 @@ def _all_pairs(
                 lengths += load(panel, k) * load(panel, k)
             gradient_size += lane_sum(sqrt(lengths))
             gradient_terms += lane_sum(terms)
-            for lane in range(min(count, len(gradients) // dim - first)):
-                for k in range(dim):
-                    place = np.uintp((first + lane) * dim + k)
-                    gradients[place] += panel[np.uintp(k * width + lane)]
+            rows = min(count, len(gradients) // dim - first)
+            _add_rows(panel, rows, dim, gradients, first * dim, offsets)
     return total, (sum_size, sum_terms), (gradient_size, gradient_terms)
 
 
@@ -294,7 +310,7 @@ class AllPairs:
         (count, dim), self.nothing = shape, formula[0][:0]
         width = VECTOR_BYTES // self.nothing.itemsize
         vectors = 4 + 2 * dim + count * (2 + symmetric * (count // width))
-        self._size = width * vectors + (dim > DIRECT_DIMENSIONS) * (count + 1) * (dim + width)
+        self._size = width * vectors + (dim > DIRECT_DIMENSIONS) * (count + 1) * (dim + width + 1)
         self._fixed = symmetric, checks, *formula, *slope
         self._spares: list[Floats] = []
 
@@ -310,9 +326,10 @@ class AllPairs:
     ) -> tuple[float, Sizes, Sizes]:
         """Store s[m] = Σ weights[n] F(x[n], y[m]), and add the gradient of factors · s in y.
 
-        Arrays are `loop_ready` and of one type. Outputs are flat, and may be `nothing`. `gradients` may
-        end before the targets do. If x is y it moves with it, and `distinct` gets the square of
-        each pair of different rows. Return factors · s, and the sizes of it and of the gradients.
+        Arrays are `loop_ready` and of one type. Outputs are flat, and may be `nothing`.
+        `gradients` may end before the targets do. If x is y it moves with it, and `distinct` gets
+        the square of each pair of different rows.
+        Return factors · s, and the sizes of it and of the gradients.
         """
         try:
             work = self._spares.pop()
