@@ -17,7 +17,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC
 
 from benchmarks.ratios.data import Case
 from benchmarks.ratios.rows import TRIAL_POINTS, Judge, Peer, Prepare, Row
@@ -220,7 +220,6 @@ SVM_PEERS = [
     Peer("scikit-learn", _svc, 2, dims=(2, 32)),
     Peer("scikit-learn", _svc, 2, most_points=100, dims=(768,)),
     Peer("scikit-learn, precomputed", _svc_on_a_matrix, 2),
-    _nystroem(_classification, partial(LinearSVC, loss="hinge", max_iter=10_000, random_state=0)),
 ]
 
 _row = partial(Row, interface="scikit-learn", tol=TOL)
