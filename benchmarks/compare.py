@@ -85,7 +85,7 @@ def large() -> None:
     _time_cases("Large files, 20 columns", [*cases, (mixed, 10**6, ".csv", 0.02)])
 
 
-def rates(runs: int = 200, rows: int = 500) -> None:
+def rates(runs: int = 100, rows: int = 500) -> None:
     """Beside the usual practice: SciPy's tests of single columns, with Bonferroni's correction."""
     from scipy.stats import chi2_contingency, ks_2samp
 
@@ -113,7 +113,7 @@ def rates(runs: int = 200, rows: int = 500) -> None:
     columns = ["change", "runs", "compare", "SciPy, column by column"]
     table = Table(f"How often a change is found in 2 × {rows} mixed rows, at level 0.05", columns)
     for name, change in changes.items():
-        count = runs if name == "none" else runs // 4
+        count = runs if name == "none" else runs // 2
         pairs = [(mixed(rows, 2 * run), change(mixed(rows, 2 * run + 1))) for run in range(count)]
         ours = np.mean([sw.compare(*pair, rng=run).changed for run, pair in enumerate(pairs)])
         table.row(name, count, f"{ours:.3f}", f"{np.mean([by_column(*p) for p in pairs]):.3f}")

@@ -32,14 +32,11 @@ INTERFACE, BLOCK, RESAMPLES = "command line", 500, 999
 # By the first word of a peer's name.
 IMPORTS = {
     "NumPy": "numpy",
-    "SciPy": "scipy.spatial.distance",
     "torch": "torch",
-    "GeomLoss": "geomloss",
     "Nystroem": "sklearn.kernel_approximation",
     "KS": "scipy.stats",
 }
-# A million points are scaled from this many, and from the quadratic part of the work alone.
-JOINT_ONLY = TRIAL_POINTS + 2
+FEWER = {768: 20_000}
 
 
 def _python(*words: str, folder: str | None = None) -> str:
@@ -81,11 +78,14 @@ def _command(line: str, arrays: Arrays) -> Prepare:
     return prepare
 
 
-def _row(feature: str, line: str, arrays: Arrays, model: Row, *more: Peer) -> Row:
-    """Take the peers and the judge of the library's row."""
-    peers = [_script(peer) for peer in (*model.peers, *more)]
-    ours = _command(line, arrays)
-    return Row(feature, INTERFACE, ours, peers, model.judge, model.tol, {768: 100_000})
+def _row(feature: str, line: str, arrays: Arrays, model: Row, *peers: Peer, most=FEWER) -> Row:
+    """Take the judge of the library's row."""
+    scripts = [_script(peer) for peer in peers]
+    return Row(feature, INTERFACE, _command(line, arrays), scripts, model.judge, model.tol, most)
+
+
+def _peers(row: Row, *names: str) -> list[Peer]:
+    return [peer for peer in row.peers if peer.name in names]
 
 
 def _numpy_sums(case: Case, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -100,7 +100,7 @@ def _numpy_mmd(case: Case, x: np.ndarray, y: np.ndarray) -> float:
     return mean(x, x) + mean(y, y) - 2 * mean(x, y)
 
 
-def _joint_and_column_tests(case: Case, x: np.ndarray, y: np.ndarray) -> tuple:
+def _joint_and_column_tests(x: np.ndarray, y: np.ndarray) -> tuple:
     """The energy test of the scaled columns together, and Kolmogorov–Smirnov's of each."""
     pooled = np.concatenate([x, y])
     pooled = (pooled - pooled.mean(0)) / pooled.std(0)
@@ -108,43 +108,51 @@ def _joint_and_column_tests(case: Case, x: np.ndarray, y: np.ndarray) -> tuple:
     splits = np.tile(signs, (RESAMPLES + 1, 1))
     np.random.default_rng(0).permuted(splits[1:], axis=1, out=splits[1:])
     values = ((splits @ sums.dense_kernel(np, sw.Energy(), pooled, pooled)) * splits).sum(1)
-    by_column = None if case.count == JOINT_ONLY else ks_2samp(x, y, method="asymp").pvalue
-    return np.mean(values >= values[0]), by_column
+    return np.mean(values >= values[0]), ks_2samp(x, y, method="asymp").pvalue
 
 
 def _frames(case: Case) -> Callable:
     return partial(sw.compare, pd.DataFrame(case.x), pd.DataFrame(case.y), rng=0)
 
 
-def _numpy_peer(name: str, function: Callable, arrays: Arrays, **options) -> Peer:
-    return Peer(name, on_numpy(lambda case: partial(function, case), arrays), 2, **options)
+def _numpy_peer(function: Callable, arrays: Arrays) -> Peer:
+    return Peer("NumPy", on_numpy(lambda case: partial(function, case), arrays), 2)
 
 
-NUMPY_SUM = _numpy_peer("NumPy", _numpy_sums, lambda case: (case.points, case.points))
-NUMPY_MMD = _numpy_peer("NumPy", _numpy_mmd, two_samples)
-TESTS = _numpy_peer("KS and dense", _joint_and_column_tests, two_samples, most_points=JOINT_ONLY)
+# Up to a third of its time grows only as the rows do.
+TESTS = Peer("KS and dense", on_numpy(lambda case: _joint_and_column_tests, two_samples), 1.7)
 
 _compare = partial(Row, "compare", judge=lambda case, result: math.nan, tol=0.0)
 ROWS = [
-    _row("sum", "sum a.npy -o out.npy --scale {case.scale}", one_sample, sums.ROWS[0], NUMPY_SUM),
+    _row(
+        "sum",
+        "sum a.npy -o out.npy --scale {case.scale}",
+        one_sample,
+        sums.ROWS[0],
+        _numpy_peer(_numpy_sums, lambda case: (case.points, case.points)),
+        *_peers(sums.ROWS[0], "torch", "Nystroem"),
+    ),
     _row(
         "distance",
         "distance a.npy b.npy --json --scale {case.scale}",
         two_samples,
         mmd.ROWS[0],
-        NUMPY_MMD,
+        _numpy_peer(_numpy_mmd, two_samples),
+        *_peers(mmd.ROWS[0], "torch"),
     ),
     _row(
         flows.ROWS[0].feature,
         f"flow a.npy b.npy -o out.npy --steps {flows.FLOW_STEPS}",
         flows.noise_and_target,
         flows.ROWS[0],
+        *flows.ROWS[0].peers,
+        most={32: 200_000, **FEWER},
     ),
     _compare(
         INTERFACE,
         _command("compare a.npy b.npy --json", two_samples),
         [_script(TESTS)],
-        most_points={768: 20_000},
+        most_points=FEWER,
     ),
-    _compare("pandas", _frames, [TESTS], most_points={32: 100_000, 768: 20_000}),
+    _compare("pandas", _frames, [TESTS], most_points={32: 100_000, **FEWER}),
 ]
