@@ -1,16 +1,15 @@
-"""MMD, the energy distance and pairwise beside their peers: `python -m benchmarks.distances`."""
+"""The speed and the reported errors of MMDs: `python -m benchmarks.distances`."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
-from scipy.spatial.distance import cdist
 
 import slicewise as sw
 from benchmarks import datasets
 from benchmarks.mmd_peers import blocked_mmd
-from benchmarks.timing import Table, alternated, duration, run_parts, seeded, timed
+from benchmarks.timing import Table, duration, run_parts, seeded, timed
 
 SCALE = 5.6  # The median distance of normal points in 16 dimensions.
 KERNELS = {"energy": sw.Energy(), "gaussian": sw.Gaussian(SCALE)}
@@ -54,39 +53,7 @@ def honesty() -> None:
         table.row(label, name, *(f"{share.mean():.1%}" for share in shares))
 
 
-def pairwise() -> None:
-    """The loops are timed on 200 of the pairs."""
-    count, size, rng = 1000, 200, np.random.default_rng(0)
-    groups = datasets.normal(count * size, 50).reshape(count, size, 50)
-    groups[::2] += 0.1 * rng.standard_normal((count // 2, 1, 50))
-    call = partial(sw.pairwise, groups.reshape(-1, 50), np.repeat(range(count), size), rng=0)
-    sw.pairwise(groups[:60].reshape(-1, 50), np.repeat(range(60), size))
-    ours, found = timed(call, warm=False)
-    wide, pairs = groups.astype(float), rng.choice(count, (300, 2))
-    means = [
-        [cdist(wide[a], wide[b]).mean() for a, b in [(i, j), (i, i), (j, j)]] for i, j in pairs
-    ]
-    truth = np.dot(means, [2, -1, -1])
-    error = np.max(np.abs(found.values[*pairs.T] - truth) / np.where(truth > 0, truth, 1))
-    table = Table("Energy distances of 1,000 groups of 200 × 50", ["way", "time", "ratio"])
-    table.row(f"pairwise, largest error in 300 pairs {error:.0e}", duration(ours), "")
-    tensors = torch.from_numpy(groups[:201])
-    first, others = wide[0], wide[1:201]
-    loops = {
-        "loop with SciPy's cdist": lambda: [
-            2 * cdist(first, y).mean() - cdist(first, first).mean() - cdist(y, y).mean()
-            for y in others
-        ],
-        "loop with torch.cdist, given each group's own term": lambda: [
-            torch.cdist(tensors[0], y).mean() for y in tensors[1:]
-        ],
-    }
-    for label, time in zip(loops, alternated(*loops.values(), seconds=1), strict=True):
-        theirs = time / 200 * count * (count - 1) / 2
-        table.row(label, duration(theirs), f"{theirs / ours:.0f}×")
-
-
-PARTS = [large, honesty, pairwise]
+PARTS = [large, honesty]
 
 if __name__ == "__main__":
     run_parts(PARTS)

@@ -94,8 +94,10 @@ def _dask(case: Case) -> Callable:
 def _nystroem(count: int) -> Prepare:
     def mmd(case: Case) -> float:
         options = {"n_components": min(count, case.count), "random_state": 0}
-        features = Nystroem(gamma=0.5 / case.scale**2, **options).fit_transform(case.points)
-        first, second = features.reshape(2, len(case.x), -1).mean(axis=1, dtype=float)
+        # In float32 its rounding would be over the tolerance.
+        points = case.points.astype(float, copy=False)
+        features = Nystroem(gamma=0.5 / case.scale**2, **options).fit_transform(points)
+        first, second = features.reshape(2, len(case.x), -1).mean(axis=1)
         return np.square(first - second).sum()
 
     return lambda case: partial(mmd, case)
@@ -158,10 +160,9 @@ def _energy(case: Case) -> Callable:
     return partial(sw.energy_distance, rng=0)
 
 
-STAND_INS, FEWER_GROUPS = {768: 100_000}, {2: 250_000, 32: 250_000, 768: 40_000}
-NYSTROEM = Peer(
-    "Nystroem", _nystroem(16), 1, 100_000, finer=tuple(_nystroem(2**k) for k in range(5, 11))
-)
+STAND_INS, FEWER_GROUPS = {768: 50_000}, {2: 90_000, 32: 90_000, 768: 22_500}
+_finer = tuple(map(_nystroem, (64, 128, 256)))
+NYSTROEM = Peer("Nystroem", _nystroem(32), 1, 100_000, finer=_finer, dims=(2, 32))
 DCOR = Peer("dcor", on_numpy(lambda case: dcor.energy_distance, two_samples), 2, most_points=500)
 DASK = Peer("Dask", on_dask(_dask, two_samples), 2, most_points=4000)
 JAX = Peer("JAX", on_jax(partial(_dense, jnp, energy), two_samples), 2, most_points=4000)

@@ -2,7 +2,7 @@
 
 The gradient of an interpolated sum knows only the directions to the landmarks, and has their kinks.
 But with S = F′(r)/r the true one is y Σ w S − Σ w x S, which is d + 1 sums of the kernel S. Those
-are interpolated here, and need about a twentieth of the landmarks.
+are interpolated here, and need far fewer landmarks.
 """
 
 from dataclasses import dataclass
