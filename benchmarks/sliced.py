@@ -1,4 +1,4 @@
-"""Sliced and max-sliced distances beside POT: python -m benchmarks.sliced [part ...]"""
+"""Errors and memory of sliced distances: python -m benchmarks.sliced [part ...]"""
 
 import subprocess
 import sys
@@ -11,70 +11,13 @@ import numpy as np
 import slicewise as sw
 from benchmarks import datasets
 from benchmarks.timing import Table, duration, run_parts, timed
-from slicewise.divergences.base import Wanted
-from slicewise.divergences.samples import Samples
 
 SLICES = 256
 
 
-def shifted(count: int, other: int, dim: int, dtype: str = "float64") -> list[np.ndarray]:
+def shifted(count: int, other: int, dim: int) -> list[np.ndarray]:
     x, y = datasets.normal(count, dim, 1), 0.2 + 1.2 * datasets.normal(other, dim, 2)
-    return [x.astype(dtype), y.astype(dtype)]
-
-
-def _beside_pot(title: str, cases: list[tuple[int, int, int, str, bool]]) -> None:
-    import ot
-
-    columns = ["points", "d", "type", "weights", "slicewise", "POT", "ratio", "difference"]
-    table = Table(f"{title}: W₂ on {SLICES} slices", columns)
-    for count, other, dim, dtype, weighted in cases:
-        x, y = shifted(count, other, dim, dtype)
-        rng = np.random.default_rng(0)
-        a, b = (rng.dirichlet(np.ones(n)) if weighted else None for n in (count, other))
-        own = partial(sw.sliced_wasserstein, x, y, x_weights=a, y_weights=b)
-        seconds, _ = timed(own, seconds=0.2 + count / 1e5)
-        directions = sw.directions(SLICES, dim, rng=0).astype(dtype)
-        peer = partial(ot.sliced_wasserstein_distance, x, y, a, b, projections=directions.T)
-        peer_seconds, truth = timed(peer, seconds=0.2, warm=count < 1000)
-        table.row(
-            f"{count:,} and {other:,}",
-            dim,
-            dtype,
-            "yes" if weighted else "no",
-            duration(seconds),
-            duration(peer_seconds),
-            f"{peer_seconds / seconds:.0f}×",
-            f"{abs(own(slices=directions) / truth - 1):.0e}",
-        )
-
-
-def large() -> None:
-    """POT takes about 6 GB here."""
-    cases = [(100_000, 100_000, 16, "float64", False), (100_000, 80_000, 16, "float64", True)]
-    _beside_pot("Large samples", cases)
-
-
-def shapes() -> None:
-    sizes = [(100, 16, "float64"), (1000, 16, "float64")]
-    sizes += [(10_000, dim, dtype) for dim in (2, 768) for dtype in ("float64", "float32")]
-    _beside_pot("Other shapes", [(count, count, dim, dtype, False) for count, dim, dtype in sizes])
-
-
-def gradients() -> None:
-    import ot
-    import torch
-
-    columns = ["points", "slicewise, in x", "in x and y", "POT on torch, in x", "ratio"]
-    table = Table(f"W₂ and its gradient: d = 64, float32, {SLICES} slices", columns)
-    divergence, rng = sw.Sliced(), np.random.default_rng(0)
-    for count in 256, 2048:
-        x, y = shifted(count, count, 64, "float32")
-        one, _ = timed(partial(divergence._gradients, Samples(x, y), rng, Wanted(y=False)))
-        both, _ = timed(partial(divergence.gradients, x, y), seconds=0.3)
-        tensors = torch.tensor(x, requires_grad=True), torch.tensor(y)
-        loss = partial(ot.sliced_wasserstein_distance, *tensors, n_projections=SLICES)
-        peer, _ = timed(lambda loss=loss: loss().backward())
-        table.row(f"{count:,}", *map(duration, (one, both, peer)), f"{peer / one:.1f}×")
+    return [x.astype(float), y.astype(float)]
 
 
 MEMORY = """
@@ -156,7 +99,7 @@ def metrics() -> None:
 
 def coverage() -> None:
     columns = ["divergence", "within three errors", "reported / true error"]
-    table = Table("Error bars: 50 and 40 points, d = 8, 200 seeds", columns)
+    table = Table("Error bars: 50 and 40 points, d = 8, 100 seeds", columns)
     x, y = shifted(50, 40, 8)
     cases = {
         name: (divergence, replace(divergence, slices=replace(divergence.slices, count=2**16)))
@@ -167,7 +110,7 @@ def coverage() -> None:
         cases | {"MaxSliced": (sw.MaxSliced(), sw.MaxSliced(slices=2**14, starts=500))}
     ).items():
         truth = thorough(x, y, rng=1000)
-        runs = [divergence.estimate(x, y, rng=seed) for seed in range(200)]
+        runs = [divergence.estimate(x, y, rng=seed) for seed in range(100)]
         misses, errors = np.array([(abs(run.value - truth), run.error) for run in runs]).T
         ratio = np.linalg.norm(errors) / np.linalg.norm(misses)
         table.row(name, f"{np.mean(misses <= 3 * errors):.1%}", f"{ratio:.2g}")
@@ -192,7 +135,7 @@ def planted() -> None:
         table.row(name, *cells, duration(seconds), f"{peer_value:.3f}", duration(peer_seconds))
 
 
-PARTS = [large, shapes, gradients, memory, accuracy, metrics, coverage, planted]
+PARTS = [memory, accuracy, metrics, coverage, planted]
 
 if __name__ == "__main__":
     run_parts(PARTS)

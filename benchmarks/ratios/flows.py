@@ -74,7 +74,7 @@ ROWS = [
         ],
         share_left,
         4 * GOAL,
-        most_points={768: 100_000},
+        most_points={768: 50_000},
     ),
     Row(
         f"svgd, {STEIN_STEPS} steps",
@@ -82,11 +82,11 @@ ROWS = [
         on_numpy(_svgd, one_sample),
         [
             Peer("torch loop", _stein_loop(flow_peers.dense_stein_step), 2, dims=(2, 32)),
-            Peer("torch loop", _stein_loop(flow_peers.dense_stein_step), 2, 5000, dims=(768,)),
+            Peer("torch loop", _stein_loop(flow_peers.dense_stein_step), 2, 4000, dims=(768,)),
             Peer("NumPy loop", _stein_loop(flow_peers.small_stein_step), 2, most_points=100),
         ],
         lambda case, particles: math.nan,
         1e-2,
-        most_points={768: 10_000},
+        most_points={32: 200_000, 768: 10_000},
     ),
 ]

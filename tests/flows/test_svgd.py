@@ -150,7 +150,8 @@ def test_an_euler_step_is_the_formula(kernel):
 
 
 @pytest.mark.parametrize(
-    ("dim", "scale", "tails"), [(2, 0.7, 30), (2, 1.0, 3), (10, 4.0, 30), (10, 0.7, 30)]
+    ("dim", "scale", "tails"),
+    [(2, 0.7, 30), (2, 1.0, 3), (10, 4.0, 30), (10, 0.7, 30), (30, 2.0, 30)],
 )
 def test_many_particles_get_the_field_within_the_tolerance(dim, scale, tails):
     rng = np.random.default_rng(0)
@@ -172,6 +173,16 @@ def test_stragglers_among_many_particles_get_their_own_small_velocities():
     pull, push = dense_field(sw.Gaussian(0.7), x, scores, slice(40))
     found = SteinSums(1e-2, Auto(), rng)(x, scores, sw.Gaussian(0.7))
     np.testing.assert_allclose(found[:40], pull - push, rtol=1e-6)
+
+
+def test_sparse_shells_get_their_field_from_a_sample():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 6)) * np.where(np.arange(4000) < 1500, 10, 1)[:, None]
+    exact, sampled = (SteinSums(tol, Auto(), rng, widens=True) for tol in (0, 1e-2))
+    truth = exact(x, -x, sw.Gaussian(3))[:1500]
+    errors = np.array([sampled(x, -x, sw.Gaussian(3))[:1500] - truth for _ in range(4)])
+    assert 0 < np.abs(errors).mean() < 0.2 * np.abs(truth).mean()
+    assert np.abs(errors.mean(axis=0)).mean() < 0.7 * np.abs(errors).mean()
 
 
 def test_many_particles_find_the_moments():

@@ -120,7 +120,7 @@ class MaxSliced(SliceDivergence):
 
     @serial_blas()
     def _top(self, samples: Samples, rng: np.random.Generator) -> tuple[float, Floats, Floats]:
-        """Return the value, and slices whose gradients give its own when blended in these shares."""
+        """Return the value, and slices whose gradients blend into its own, with their shares."""
         pair = self._pair(samples)
         distances, parameters, _ = self._search(pair, rng)
         value, best = float(distances.max()), parameters[distances.argmax()][None]
@@ -154,7 +154,7 @@ class TopFaces(MaxSliced):
 
 
 def _faces(pair: SlicedPair, top: Floats) -> tuple[Floats, Floats]:
-    """Return the top and slices about it, and the shares in which their slopes on the sphere cancel.
+    """Return the top and slices about it, and the shares in which their slopes cancel.
 
     The top is often a kink, where several matchings of the points tie. It moves with the points,
     and only this blend of the matchings' gradients is indifferent to that.

@@ -9,12 +9,14 @@ Far particles have velocities that are too small for that check to see. So they 
 shells, each twice as far out as the last, and every shell has its own field.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._core.threads import blocks, run_jobs
 from slicewise._core.types import Floats, Indices
 from slicewise.flows.scales import some_rows
 from slicewise.kernels import Gaussian, Kernel
@@ -37,11 +39,15 @@ FEWEST_PARTICLES = 3000
 FIRST_LANDMARKS, MANY_LANDMARKS, MOST_LANDMARKS, PARTICLES_A_LANDMARK = 48, 768, 6144, 16
 # As for any sum, no single velocity may be off by more than this many tolerances.
 ENTRY_TOLERANCES = 20
-# The first shell starts this many median distances from the middle. A bandwidth that is free
-# doubles with each shell after the last one that shares it.
-FIRST_SHELL, SHARING_SHELLS = 4, 1
+# The first shell starts this many median distances from the middle of so many rows.
+FIRST_SHELL, MIDDLE_ROWS = 4, 64
 # Up to this dimension, grids can sum what landmarks cannot.
 GRID_DIM = 3
+# Above it, outer shells are too sparse to interpolate. With wider kernels they feel about so many
+# particles of each shell, drawn anew at every step.
+FELT_A_SHELL = 512
+# From this dimension on, matrix products on tiles of this size are the quickest exact sum.
+PRODUCT_DIM, TILE = 24, 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,10 @@ class _Shell:
     sources: Floats
     scores: Floats
     kernel: Kernel
+    # Whether the places are few bandwidths from the origin.
     central: bool
+    # How many particles each source stands for, as a column.
+    counts: Floats
 
     def _exact(self, places: Floats) -> ExactSums:
         return ExactSums(Problem(self.sources, places, self.kernel, 0.0))
@@ -60,19 +69,24 @@ class _Shell:
     def terms(self, places: Floats) -> tuple[Floats, Floats]:
         """Return the exact pull of the scores and push of the kernel."""
         exact, unit = self._exact(places), _unit(self.scores)
-        push = exact(np.ones((len(self.sources), 1)), gradient=True)[:, 0]
-        return exact(self.scores / unit) * unit, push
+        push = exact(self.counts, gradient=True)[:, 0]
+        return exact(self.scores * (self.counts / unit)) * unit, push
 
     def velocities(self, places: Floats) -> Floats:
         if not (self.central and type(self.kernel) is Gaussian):
             return np.subtract(*self.terms(places))  # type: ignore[no-any-return]
         # A Gaussian is its own slope, so one sum serves both terms. Far out that would cancel.
-        exact, slope = self._exact(places), float(self.kernel.scale or 0.0) ** -2
-        columns = np.ones((len(self.sources), self.sources.shape[1] + 1))
-        np.multiply(self.sources, -slope, out=columns[:, 1:], dtype=np.float64)
-        columns[:, 1:] += self.scores
-        columns[:, 1:] /= (unit := _unit(columns[:, 1:]))
-        sums = exact(columns)
+        sources, slope = self.sources, float(self.kernel.scale or 0.0) ** -2
+        pulls = np.multiply(sources, -slope, dtype=np.float64)
+        pulls += self.scores
+        columns, unit = np.ones((len(sources), sources.shape[1] + 1), sources.dtype), _unit(pulls)
+        np.divide(pulls, unit, out=columns[:, 1:])
+        columns *= self.counts.astype(sources.dtype)
+        # Only whitened points come in float32, and their bandwidth is about their spread.
+        if sources.dtype == np.float32 and sources.shape[1] >= PRODUCT_DIM:
+            sums = _gaussian_sums(sources, places, slope, columns)
+        else:
+            sums = self._exact(places)(columns.astype(np.float64, copy=False))
         found: Floats = unit * sums[:, 1:] + slope * sums[:, :1] * places
         return found
 
@@ -80,7 +94,7 @@ class _Shell:
 class SteinSums:
     """v(z) = mean [K(x, z) score(x) + ∇ₓ K(x, z)] at the particles of successive steps.
 
-    With `widens`, outer shells have wider kernels. Under a narrow one, chance meetings of far
+    With `widens`, the bandwidth doubles from shell to shell. Under a narrow one, chance meetings of far
     particles drown their weak scores. The density stays a fixed point, since v(z) is 0 there
     whichever kernel z uses.
     """
@@ -97,38 +111,51 @@ class SteinSums:
         if self._calls % STEPS_BETWEEN_CHECKS == 0:
             self._landmarks.clear()
         self._calls += 1
-        velocity = np.empty(x.shape)
+        some = some_rows(x, MIDDLE_ROWS)
+        x = x - np.sort(some, axis=0)[len(some) // 2].astype(x.dtype)
+        levels, velocity = _levels(x), np.empty(x.shape)
+        thins = self._widens and self._approximates(x) and x.shape[1] > GRID_DIM
+        everyone = np.ones(len(x))
+        counts = self._thinned(levels) if thins else everyone
         with planning():
-            for level, rows, shell in self._shells(x, scores, kernel):
-                velocity[rows] = self._sums(level, np.arange(len(x))[rows], x, shell)
+            for level in np.flatnonzero(np.bincount(levels)).tolist():
+                rows = np.flatnonzero(levels == level)
+                shell = self._shell(level, rows, x, scores, kernel, counts if level else everyone)
+                if thins and level:
+                    # A particle's own score counts once, whether or not it was drawn.
+                    own = shell.kernel.radial(0.0) * (1 - counts[rows, None]) * scores[rows]
+                    velocity[rows] = shell.velocities(shell.places) + own
+                else:
+                    velocity[rows] = self._sums(level, rows, x, shell)
         velocity /= len(x)
         return velocity
 
-    def _shells(
-        self, x: Floats, scores: Floats, kernel: Kernel
-    ) -> Iterator[tuple[int, Indices | slice, _Shell]]:
-        some = some_rows(x, REMOTE_PROBES)
-        middle = np.sort(some, axis=0)[len(some) // 2]
-        start = FIRST_SHELL * np.sort(_lengths(some - middle))[len(some) // 2]
-        away = _lengths(x - middle.astype(x.dtype))
-        if not 0 < start < away.max():
-            yield 0, slice(None), _Shell(x, x, scores, kernel, central=start > 0)
-            return
-        levels = np.frexp(away / start)[1].clip(0) * (away > 0)
-        for level in np.flatnonzero(np.bincount(levels)).tolist():
-            rows, own = np.flatnonzero(levels == level), kernel
-            if self._widens and level > SHARING_SHELLS:
-                assert isinstance(kernel, ScaledKernel)
-                own = kernel.with_scale((kernel.scale or 0.0) * 2.0 ** (level - SHARING_SHELLS))
-            felt: Indices | slice = slice(None)
-            if level and own.decays:
-                reach = own.reach(float(np.finfo(x.dtype).eps) / len(x))
-                felt = np.flatnonzero(away >= away[rows].min() - reach)
-            yield level, rows, _Shell(x[rows], x[felt], scores[felt], own, central=level == 0)
+    def _approximates(self, x: Floats) -> bool:
+        return bool(self.tol) and isinstance(self._method, Auto) and len(x) >= FEWEST_PARTICLES
+
+    def _thinned(self, levels: Indices) -> Floats:
+        """Return how many particles each stands for, which is 1 on average."""
+        counts = np.maximum(np.bincount(levels) / FELT_A_SHELL, 1.0)[levels]
+        return np.where(self._rng.random(len(levels)) * counts < 1, counts, 0.0)
+
+    def _shell(
+        self, level: int, rows: Indices, x: Floats, scores: Floats, kernel: Kernel, counts: Floats
+    ) -> _Shell:
+        places = x if len(rows) == len(x) else x[rows]
+        if not level:
+            return _Shell(places, x, scores, kernel, True, counts[:, None])
+        if self._widens:
+            assert isinstance(kernel, ScaledKernel)
+            kernel = kernel.with_scale((kernel.scale or 0.0) * 2.0 ** (level - 1))
+        felt = np.flatnonzero(counts)
+        if kernel.decays:
+            reach = kernel.reach(float(np.finfo(x.dtype).eps) / len(x))
+            felt = felt[_lengths(x[felt]) >= _lengths(places).min() - reach]
+        return _Shell(places, x[felt], scores[felt], kernel, self._widens, counts[felt, None])
 
     def _sums(self, level: int, rows: Indices, x: Floats, shell: _Shell) -> Floats:
         if isinstance(self._method, Auto):
-            if not self.tol or len(rows) < FEWEST_PARTICLES:
+            if not self._approximates(shell.places):
                 return shell.velocities(shell.places)
             if level not in self._landmarks:
                 found = self._chosen(shell)
@@ -137,10 +164,10 @@ class SteinSums:
                 return _field(shell, x[chosen], shell.velocities(x[chosen]))(shell.places)
             if x.shape[1] > GRID_DIM:
                 return shell.velocities(shell.places)
-        points, ones = (shell.sources, shell.places), np.ones((len(shell.sources), 1))
+        points = shell.sources, shell.places
         summing = shell.kernel, self.tol, self._method, self._rng
         pull, _ = checked_sums(*points, shell.scores, *summing)
-        return pull - checked_sums(*points, ones, *summing, gradient=True)[0][:, 0]
+        return pull - checked_sums(*points, shell.counts, *summing, gradient=True)[0][:, 0]
 
     def _chosen(self, shell: _Shell) -> Indices | None:
         """Return places from which the velocities follow within the tolerance, if few do."""
@@ -171,6 +198,40 @@ class SteinSums:
                 pull, push = map(np.vstack, zip((pull, push), shell.terms(x[more]), strict=True))
                 probes, used = np.append(probes, more), np.append(used, np.ones(count, bool))
             count *= 2
+
+
+def _levels(x: Floats) -> Indices:
+    """Return each particle's shell, which is 0 in the middle."""
+    away = _lengths(x)
+    some = np.sort(some_rows(away))
+    start = FIRST_SHELL * some[len(some) // 2] or np.inf
+    levels: Indices = np.maximum(np.frexp(away / start)[1], 0).astype(np.intp)
+    return levels
+
+
+def _gaussian_sums(sources: Floats, places: Floats, slope: float, columns: Floats) -> Floats:
+    """Sum many columns. If the places are the sources, each tile serves its mirror image too."""
+    mirrored, sums = places is sources, np.zeros((len(places), columns.shape[1]))
+    halves = [np.vecdot(points, points) / 2 for points in (places, sources)]
+
+    def work(tile: tuple[slice, slice]) -> list[Floats]:
+        rows, others = tile
+        matrix = places[rows] @ sources[others].T
+        matrix -= halves[0][rows, None]
+        matrix -= halves[1][others]
+        matrix *= slope
+        # Subnormal numbers would slow the products.
+        np.exp(matrix.clip(-60, 0, out=matrix), out=matrix)
+        back = [matrix.T @ columns[rows]] if mirrored and rows != others else []
+        return [matrix @ columns[others], *back]
+
+    def collect(tile: tuple[slice, slice], parts: list[Floats]) -> None:
+        for rows, part in zip(tile, parts, strict=False):
+            sums[rows] += part
+
+    tiles = product(blocks(len(places), TILE), blocks(len(sources), TILE))
+    run_jobs(work, [(a, b) for a, b in tiles if not mirrored or a.start <= b.start], collect)
+    return sums
 
 
 def _field(shell: _Shell, points: Floats, velocities: Floats) -> Callable[[Floats], Floats]:
