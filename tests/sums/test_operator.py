@@ -204,3 +204,17 @@ def test_a_stored_matrix_of_several_blocks(targets, dtype):
     saved = pickle.dumps(op)
     assert len(saved) < 10 * x.nbytes
     assert_array_equal(pickle.loads(saved) @ weights, sums)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_vector_on_a_tiny_operator_is_checked_like_columns(dtype):
+    x, y, w = (np.random.default_rng(n).normal(size=(n, 3)).astype(dtype) for n in (30, 20, 50))
+    operator = sw.KernelOperator(x, y, kernel="energy")
+    for side in (operator, operator.T):
+        vector = w[: side.shape[1], 0]
+        for size in (1, 1e-30, 1e30, 0):
+            found, columns = side @ (size * vector), side @ (size * vector[:, None])
+            assert found.dtype == dtype
+            np.testing.assert_allclose(found, columns[:, 0], rtol=1e-6)
+        with pytest.raises(sw.InputError, match="NaN"):
+            side @ np.append(vector[1:], dtype("nan"))

@@ -16,6 +16,7 @@ from slicewise._backends.autodiff.rules import Arrays, Names, Rule, Shapes
 from slicewise._backends.autodiff.slice_functions import is_slice_function
 from slicewise._core.errors import InputError
 from slicewise._core.inputs import (
+    ResultType,
     Shape,
     as_points,
     as_weights,
@@ -162,6 +163,7 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
             (sources, targets),
             self._result.half or self._result.dtype.name,
         )
+        self._on_numpy = framework is None and self._result == ResultType(self._result.dtype)
         self._gradient_seed = generator.integers(2**63)
         super().__init__(self._result.dtype, (len(targets), len(sources)))
 
@@ -186,8 +188,16 @@ class KernelOperator(LinearOperator):  # type: ignore[misc]
             return framework.apply(rule, arrays, 0)
         return self._result.convert(rule.of(weights))
 
+    def _by_shortcut(self, weights: Any) -> Floats | None:
+        if self._stored is None or not self._on_numpy or type(weights) is not np.ndarray:
+            return None
+        fits = weights.shape == self.shape[1:] and weights.dtype == self.dtype
+        return self._stored.shortcut(weights, self._transposed) if fits else None
+
     def dot(self, x: Any) -> Any:
         """Return the sums for (N,) or (N, C) weights, or the product with another operator."""
+        if (sums := self._by_shortcut(x)) is not None:
+            return sums
         if isinstance(x, LinearOperator | Number):
             return super().dot(x)
         return self._apply(_Product(self), x)

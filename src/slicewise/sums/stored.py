@@ -8,6 +8,7 @@ import numpy as np
 
 from slicewise._backends.cpu.compiler import scratch_arrays
 from slicewise._backends.cpu.pairs import pair_matrix
+from slicewise._backends.cpu.small import is_ordinary, loop_ready
 from slicewise._core.devices import on_device
 from slicewise._core.threads import blocks, run_jobs, serial_blas
 from slicewise._core.types import Floats
@@ -61,14 +62,24 @@ class StoredMatrix:
         run_jobs(fill, found)
         return found
 
+    @cached_property
+    def _tiny(self) -> Floats | None:
+        """The whole matrix, if it is too small for BLAS to start threads. It is in float64."""
+        return self._blocks[0][2] if self.problem.tiny and len(self._blocks) == 1 else None
+
+    def shortcut(self, weights: Floats, transposed: bool) -> Floats | None:
+        """Return a tiny product, unless its sizes call for the checks, which take far longer."""
+        if self._tiny is None or not is_ordinary(loop_ready(weights)):
+            return None
+        sums: Floats = weights.dot(self._tiny) if transposed else self._tiny.dot(weights)
+        return sums.astype(weights.dtype, copy=False) if is_ordinary(sums) else None
+
     def product(self, weights: Floats, transposed: bool) -> Floats:
         """Return float64 sums for columns of weights."""
         problem, mirrors = self.problem, self.problem.symmetric
         transposed &= not mirrors
-        if problem.tiny and len(self._blocks) == 1:
-            # Too small for BLAS to start threads, and in float64 already.
-            matrix = self._blocks[0][2]
-            return (matrix.T if transposed else matrix) @ weights
+        if self._tiny is not None:
+            return (self._tiny.T if transposed else self._tiny) @ weights
         out = np.zeros((len(problem.x if transposed else problem.y), weights.shape[1]))
         weights = weights.astype(problem.x.dtype, copy=False)
 
