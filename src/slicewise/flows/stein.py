@@ -94,8 +94,8 @@ class _Shell:
 class SteinSums:
     """v(z) = mean [K(x, z) score(x) + ∇ₓ K(x, z)] at the particles of successive steps.
 
-    With `widens`, the bandwidth doubles from shell to shell. Under a narrow one, chance meetings of far
-    particles drown their weak scores. The density stays a fixed point, since v(z) is 0 there
+    With `widens`, the bandwidth doubles from shell to shell. Under a narrow one, chance meetings of
+    far particles drown their weak scores. The density stays a fixed point, since v(z) is 0 there
     whichever kernel z uses.
     """
 
