@@ -33,12 +33,17 @@ def describe(row: Row, case: Case, cell: Cell) -> str:
     )
 
 
-def _ratio(cell: Cell | None, count: int) -> str:
+def _ratio(cell: Cell | None) -> str:
     if cell is None:
         return "–"
     rounded = float(f"{cell.ratio:.2g}")
     text = f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:#.2g}"
-    return (f"**{text}**" if rounded < 1 else text) + "†" * (cell.points < count)
+    return f"**{text}**" if rounded < 1 else text
+
+
+def _ratios(cells: Sequence[Cell | None], count: int) -> str:
+    size = min((cell.points for cell in cells if cell), default=count)
+    return " / ".join(map(_ratio, cells)) + (f" ({size / 1000:g}k)" if size < count else "")
 
 
 def _times(cells: Sequence[Cell | None]) -> str:
@@ -65,7 +70,7 @@ def write_markdown(rows: Sequence[Row]) -> None:
                 dim: [cells.get(label(row, Case(count, dim, dtype))) for dtype in TYPES]
                 for dim in DIMS
             }
-            ratios = (" / ".join(_ratio(cell, count) for cell in pair) for pair in found.values())
+            ratios = (_ratios(pair, count) for pair in found.values())
             peers = dict.fromkeys(cell.peer for cell in itertools.chain(*found.values()) if cell)
             columns = row.feature, row.interface, *ratios, _times(found[32]), ", ".join(peers)
             lines.append("| " + " | ".join(columns) + " |")
