@@ -124,7 +124,7 @@ def planted() -> None:
     x, z = (datasets.normal(5000, 100, seed).astype(float) for seed in (1, 2))
     direction = sw.directions(1, 100, rng=3)
     along = z @ direction.T @ direction
-    changes = {"shift by 3": 3 * direction, "deviation × 2": along}
+    changes = {"shift by 3": 3 * direction, "deviation × 2": along, "deviation × 0.5": -along / 2}
     for name, change in changes.items():
         y = z + change
         seconds, found = timed(partial(sw.MaxSliced().estimate, x, y, rng=0), seconds=0.1)

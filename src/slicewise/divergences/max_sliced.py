@@ -137,7 +137,7 @@ class MaxSliced(SliceDivergence):
             parts = found.x, found.y, found.x_weights, found.y_weights
             scaled = [None if part is None else float(share) * part for part in parts]
             totals = [
-                part if total is None else total + part
+                part if total is None or part is None else total + part
                 for part, total in zip_longest(scaled, totals)
             ]
         return Gradients(value, *totals)

@@ -218,7 +218,8 @@ def _correction_slope(shift: Floats, parameters: Floats) -> Floats:
 
 def _corrected(value: float, shift: Floats, parameters: Floats) -> float:
     seen = parameters @ shift
-    return math.sqrt(max(0.0, value**2 + shift @ shift / len(shift) - seen @ seen / len(seen)))
+    missed = float(shift @ shift / len(shift) - seen @ seen / len(seen))
+    return math.sqrt(max(0.0, value**2 + missed))
 
 
 def _correct_gradients(

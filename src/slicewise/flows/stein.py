@@ -74,7 +74,7 @@ class _Shell:
 
     def velocities(self, places: Floats) -> Floats:
         if not (self.central and type(self.kernel) is Gaussian):
-            return np.subtract(*self.terms(places))  # type: ignore[no-any-return]
+            return np.subtract(*self.terms(places))
         # A Gaussian is its own slope, so one sum serves both terms. Far out that would cancel.
         sources, slope = self.sources, float(self.kernel.scale or 0.0) ** -2
         pulls = np.multiply(sources, -slope, dtype=np.float64)
@@ -164,10 +164,10 @@ class SteinSums:
                 return _field(shell, x[chosen], shell.velocities(x[chosen]))(shell.places)
             if x.shape[1] > GRID_DIM:
                 return shell.velocities(shell.places)
-        points = shell.sources, shell.places
-        summing = shell.kernel, self.tol, self._method, self._rng
-        pull, _ = checked_sums(*points, shell.scores, *summing)
-        return pull - checked_sums(*points, shell.counts, *summing, gradient=True)[0][:, 0]
+        x, y, summing = shell.sources, shell.places, (self.tol, self._method, self._rng)
+        pull, _ = checked_sums(x, y, shell.scores, shell.kernel, *summing)
+        push, _ = checked_sums(x, y, shell.counts, shell.kernel, *summing, gradient=True)
+        return pull - push[:, 0]
 
     def _chosen(self, shell: _Shell) -> Indices | None:
         """Return places from which the velocities follow within the tolerance, if few do."""

@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from slicewise._backends.cpu.steps import interpolated
+from slicewise._backends.cpu.steps import Maps, interpolate
 from slicewise._core.types import Floats
 from slicewise.flows.scales import Scales
 
@@ -23,21 +23,26 @@ class RankScale:
     def __init__(self, scales: Scales) -> None:
         target, rows, spreads = scales.samples.y, scales.rows[1], scales.columns
         heavy = (spreads > 0) & ((rows - rows[0]).std(axis=0) > HEAVY * spreads)
-        self._maps = {int(k): _knots(target[:, k], spreads[k]) for k in np.flatnonzero(heavy)}
+        columns = np.flatnonzero(heavy)
+        counts, (knots, scores) = np.zeros_like(columns), np.zeros((2, len(columns), KNOTS))
+        for k, column in enumerate(columns):
+            own, own_scores = _knots(target[:, column], spreads[column])
+            counts[k], knots[k, : len(own)], scores[k, : len(own)] = len(own), own, own_scores
+        self._maps = Maps(columns, counts, knots, scores) if len(columns) else None
 
     def apply(self, points: Floats) -> Floats:
-        scaled = points.astype(np.float64) if self._maps else points
-        for column, (knots, scores) in self._maps.items():
-            scaled[:, column] = interpolated(points[:, column], knots, scores)
+        if self._maps is None:
+            return points
+        scaled = np.array(points, np.float64, order="C")
+        interpolate(scaled, self._maps)
         return scaled
 
     def restore(self, points: Floats, scaled: Floats, moves: Floats) -> None:
         """Turn the moves of scaled points into moves in the columns' own units, in place."""
-        for column, (knots, scores) in self._maps.items():
-            after = interpolated(scaled[:, column] + moves[:, column], scores, knots)
-            moves[:, column] = after - np.minimum(
-                np.maximum(points[:, column], knots[0]), knots[-1]
-            )
+        if (maps := self._maps) is not None:
+            moves += scaled
+            interpolate(moves, maps._replace(knots=maps.heights, heights=maps.knots))
+            moves -= points
 
 
 def _knots(values: Floats, spread: float) -> tuple[Floats, Floats]:

@@ -75,7 +75,7 @@ class Transport(Stepper):
         if step == self._steps:
             return Reading(loss, x[:0])
         if step >= self._landing:
-            moves = self._partners_of(x) - x
+            moves: Floats = self._partners_of(x) - x
             moves /= self._steps - step
         elif step in (0, self._steps - 1):
             # The first step removes any offset and units. The last gets each column exactly right.

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from slicewise._backends.cpu.compiler import compiled
 from slicewise._core.threads import blocks, run_jobs
-from slicewise._core.types import Floats
+from slicewise._core.types import Floats, Indices
 
-VALUES_A_JOB = 2**15
+ROWS_AT_ONCE, VALUES_A_JOB = 2**8, 2**15
 
 
 class Steps(NamedTuple):
@@ -100,27 +100,40 @@ class Difference:
         return first, second
 
 
+class Maps(NamedTuple):
+    """For some columns, piecewise linear maps through their first two or more rising knots."""
+
+    columns: Indices
+    counts: Indices
+    knots: Floats
+    heights: Floats
+
+
 @compiled
-def _interpolate(values: Any, knots: Any, heights: Any, below: Any) -> None:
-    # All values take each step of the search in turn, so that none waits for its last.
-    count = len(knots) - 1
-    while count > 1:
-        half = np.uint32(count // 2)
-        for i in range(len(values)):
-            below[i] += half * np.uint32(knots[below[i] + half] <= values[i])
-        count -= count // 2
-    for i in range(len(values)):
-        low, high = below[i], below[i] + np.uint32(1)
-        share = min(max((values[i] - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
-        values[i] = heights[low] + share * (heights[high] - heights[low])
+def _interpolate(points: Any, maps: Any, values: Any, below: Any) -> None:
+    for start in range(0, len(points), len(values)):
+        rows = points[start : start + len(values)]
+        for k, column in enumerate(maps.columns):
+            knots, heights, count = maps.knots[k], maps.heights[k], maps.counts[k] - 1
+            for i in range(len(rows)):
+                values[i], below[i] = rows[i, column], 0
+            # All values take each step of the search in turn, so that none waits for its last.
+            while count > 1:
+                half = np.uint32(count // 2)
+                for i in range(len(rows)):
+                    below[i] += half * np.uint32(knots[below[i] + half] <= values[i])
+                count -= count // 2
+            for i in range(len(rows)):
+                low, high = below[i], below[i] + np.uint32(1)
+                share = min(max((values[i] - knots[low]) / (knots[high] - knots[low]), 0.0), 1.0)
+                rows[i, column] = heights[low] + share * (heights[high] - heights[low])
 
 
-def interpolated(values: Floats, knots: Floats, heights: Floats) -> Floats:
-    """`np.interp` for two or more rising knots, several times as quick on unordered values."""
-    out = np.array(values, np.float64)
+def interpolate(points: Floats, maps: Maps) -> None:
+    """Map columns of C-ordered float64 points in place, several times as fast as `np.interp`."""
 
-    def work(part: slice) -> None:
-        _interpolate(out[part], knots, heights, np.zeros(part.stop - part.start, np.uint32))
+    def work(rows: slice) -> None:
+        _interpolate(points[rows], maps, np.empty(ROWS_AT_ONCE), np.empty(ROWS_AT_ONCE, np.uint32))
 
-    run_jobs(work, blocks(len(out), VALUES_A_JOB), uses_blas=False)
-    return out
+    size = max(ROWS_AT_ONCE, VALUES_A_JOB // len(maps.columns))
+    run_jobs(work, blocks(len(points), size), uses_blas=False)
