@@ -66,7 +66,7 @@ class _Trainable(torch.nn.Module):
 
     def _arrays(self, required: Arrays, **optional: UserArray) -> Arrays:
         arrays = given(required, **optional, scale=self.scale)
-        tensors = all([isinstance(array, torch.Tensor) for array in arrays.values()])
+        tensors = all(isinstance(array, torch.Tensor) for array in arrays.values())
         if not tensors and framework_of(arrays) is not torch_wrapper:
             raise InputError(f"x must be a torch tensor, not {type(arrays['x']).__name__}")
         return arrays

@@ -61,8 +61,9 @@ def _run(frame: Any) -> None:
     if frame.extension:
         extension = _Extension.from_address(frame.extension)
         if extension.type == METADATA_EXTENSION:
-            # Minor versions only add fields.
-            version = _Version(ctypes.sizeof(_Version), None, 0, frame.api[0].version.minor)
+            # Minor versions only add fields. Those that do not tell theirs accept 0.1.
+            minor = frame.api[0].version.minor if frame.api else 1
+            version = _Version(ctypes.sizeof(_Version), None, 0, minor)
             extension.metadata[0].version, extension.metadata[0].traits = version, 0
             return
     given, results = frame.operands.buffers, frame.results.buffers
