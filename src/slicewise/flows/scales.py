@@ -16,8 +16,6 @@ from slicewise.sums.geometry import spread_rows
 
 # Lengths need only be right to within a few tenths.
 ROWS, PROBES, LINES = 1024, 64, 8
-# Not 0: data drawn from the same seed would lie along the lines, and seem far wider than it is.
-LINES_SEED = 0x5EED_11CE
 LEVELS = np.linspace(0.05, 0.95, 19)
 # Particles are far off once they are this many of the target's radii from its middle.
 FAR = 4
@@ -85,11 +83,13 @@ class Scales:
     def gap(self) -> float:
         """How far a typical particle has to go, as far as neighbours and a few slices show."""
         x, y = self.rows
-        lines = directions(LINES, x.shape[1], rule="orthogonal", rng=LINES_SEED)
+        lines = directions(LINES, x.shape[1], rule="orthogonal", rng=0)
         first, second = (np.quantile((rows - y[0]) @ lines.T, LEVELS, axis=0) for rows in (x, y))
         sliced = math.sqrt(x.shape[1] * float(np.mean((first - second) ** 2)))
+        # A line that happens to follow the data overstates it, beyond what random partners travel.
+        blind = math.sqrt(np.sum((x.mean(axis=0) - y.mean(axis=0)) ** 2 + x.var(0) + y.var(0)))
         nearest = pair_matrix(DISTANCE, y, some_rows(x, PROBES)).min(axis=1)
-        gap = max(sliced, float(np.median(nearest)))
+        gap = max(min(sliced, blind), float(np.median(nearest)))
         if gap and self.samples.x_weights is None and self.samples.y_weights is None:
             return gap
         # The difference may lie in the weights, or in a few rows that were not looked at.
