@@ -20,6 +20,7 @@ nav:
       - From other libraries: conventions.md
       - API: api.md
   - Measurements:
+      - Beside the fastest peers: ratios.md
       - Benchmarks: benchmarks.md
       - Slicing experiments: poster-experiments.md
       - Flow experiments: flow-experiments.md
