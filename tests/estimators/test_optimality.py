@@ -67,6 +67,15 @@ def test_grids_and_rows_outside_them(x, kernel):
         assert_allclose(function(y, y.dtype), truth, atol=5e-3 * truth.std())
 
 
+def test_rows_beside_a_narrow_grid_count_its_tails_once():
+    x, kernel = heavy_tailed(5000, 2), sw.Gaussian(0.7)
+    x[:, 0] = np.tanh(x[:, 0])
+    model = KernelRidge(kernel=kernel).fit(x, targets(x))
+    assert len(model._parts[0][1].exact_sources)
+    y = np.c_[np.full(len(x), 1.1), x[:, 1]][np.abs(x[:, 1]) > 5]
+    assert_allclose(model.predict(y), brute_force.sums(kernel, x, y, model.dual_coef_), atol=1e-9)
+
+
 def test_a_large_ridge_on_a_grid_needs_no_landmarks(monkeypatch):
     monkeypatch.setattr(ridge_system, "GRID_ROWS", 0)
     monkeypatch.delattr(ridge_system.RidgeSystem, "_by_landmarks")

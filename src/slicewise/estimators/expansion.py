@@ -16,7 +16,7 @@ from slicewise.kernels import Kernel
 from slicewise.sums.approximation import Field
 from slicewise.sums.exact import ExactSums
 from slicewise.sums.fourier import FourierGrid
-from slicewise.sums.geometry import NO_ROWS, spread_rows
+from slicewise.sums.geometry import spread_rows
 from slicewise.sums.landmarks import Landmarks
 from slicewise.sums.plan import Plan
 from slicewise.sums.problem import Problem
@@ -63,24 +63,27 @@ class GridExpansion(_Approximated):
     grid: FourierGrid
     cube: tuple[Floats, float] | None
 
-    def _plan(self, y: Floats, off_grid: Indices) -> Plan:
+    def _plan(self, y: Floats) -> Plan:
         exact, sources = self._exact(self.x, y), self.exact_sources
         if self.cube is None:
-            return Plan(exact, self.grid, sources, off_grid)
-        centre, radius = self.cube
-        inside = off_grid[cube_radii(centre, y[off_grid]) <= radius]
-        return CubePlan(exact, self.grid, sources, inside, centre=centre, radius=radius)
+            return Plan(exact, self.grid, sources)
+        return CubePlan(exact, self.grid, sources, centre=self.cube[0], radius=self.cube[1])
 
     @cached_property
     def _field(self) -> Field:
         # A copy keeps the spectrum, so that it stays out of pickles.
-        return replace(self.grid).field(self._plan(self.x, NO_ROWS).summarize(self.weights))
+        return replace(self.grid).field(self._plan(self.x).summarize(self.weights))
 
     def __call__(self, y: Floats, dtype: np.dtype[Any]) -> Floats:
         low, high = self.grid.corner, self.grid.corner + self.grid.extent
         off_grid = np.flatnonzero(((y < low) | (y > high)).any(axis=1))
+        if self.cube is not None:  # Its plan is exact outside it, and quicker.
+            off_grid = off_grid[cube_radii(self.cube[0], y[off_grid]) <= self.cube[1]]
         with planning():
-            return self._plan(y, off_grid).read(self._field, self.weights)
+            sums = self._plan(y).read(self._field, self.weights)
+            if len(off_grid):
+                sums[off_grid] = super().__call__(y[off_grid], dtype)
+            return sums
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -29,7 +29,7 @@ def cube_radii(centre: Floats, points: Floats) -> Floats:
 class CubePlan(Plan):
     """The exact sources lie outside a cube, and meet only the points that are within their reach.
 
-    Targets outside the cube need not be listed as exact.
+    It lists no exact targets: those outside the cube are exact, and the others must be on the grid.
     """
 
     centre: Floats
@@ -64,9 +64,7 @@ class CubePlan(Plan):
         problem = self.problem
         y = problem.y if rows is None else problem.y[rows]
         rim, outside = self._outer_targets if rows is None else self._rim_and_outside(y)
-        sums = Plan(self.exact, self.approximation, exact_targets=self.exact_targets).read(
-            field, weights, rows
-        )
+        sums = field(y, gradient, signs)
         sums[outside] = 0
         for targets, sources in (rim, self.exact_sources), (outside, self._outer_sources):
             if len(targets) and len(sources):
