@@ -183,6 +183,12 @@ def test_a_mapped_array_is_not_copied(tmp_path, monkeypatch):
             assert_allclose(found[:4], brute_force.sums(sw.Energy(), x, x[:4]), rtol=0.05)
 
 
+@pytest.mark.parametrize("y", [Y, Y[:99]], ids=["in passes", "gathered"])
+def test_chunks_with_fewer_rows_than_declared_are_refused(y):
+    with pytest.raises(InputError, match=r"^y .*gave other rows"):
+        sw.kernel_sum(X[:99], even(y).map_blocks(lambda block: block[1:], meta=y[:0]))
+
+
 def test_rows_that_change_between_passes_are_refused():
     x = even(X).map_blocks(np.random.default_rng(0).permutation, meta=X[:0])
     with pytest.raises(InputError, match="x gave other rows, or another order"):

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from slicewise._core import storage
+from slicewise._core.errors import InputError
 from slicewise._core.inputs import as_numbers
 from slicewise._core.types import UserArray
+from slicewise.distributed.blocks import CHANGED
 from slicewise.distributed.stored import Stored, as_stored
 from slicewise.distributed.unreadable import naming_unreadable
 
@@ -39,14 +41,16 @@ def _computed(pieces: list[Any]) -> Any:
     return get_scheduler(collections=pieces[:1])(graph, [piece.key for piece in pieces])
 
 
-def _joined(name: str, parts: list[Any]) -> UserArray:
+def _joined(stored: Stored, parts: list[Any]) -> UserArray:
+    if list(map(len, parts)) != list(stored.counts):
+        raise InputError(CHANGED.format(stored.name))
     if len(parts) == 1:
         return parts[0]
     if hasattr(parts[0], "columns"):
         from dask.dataframe.dispatch import concat
 
         return concat(parts)
-    return np.concatenate([as_numbers(name, part) for part in parts])
+    return np.concatenate([as_numbers(stored.name, part) for part in parts])
 
 
 def read_if_small(arrays: Mapping[str, UserArray]) -> dict[str, UserArray] | None:
@@ -61,5 +65,5 @@ def read_if_small(arrays: Mapping[str, UserArray]) -> dict[str, UserArray] | Non
     ]
     with naming_unreadable(named):
         parts = iter(_computed([piece for _, piece in named]))
-    read = {k: _joined(own.name, list(islice(parts, len(own.pieces)))) for k, own in lazy.items()}
+    read = {k: _joined(own, list(islice(parts, len(own.pieces)))) for k, own in lazy.items()}
     return {name: read.get(id(value), value) for name, value in arrays.items()}
