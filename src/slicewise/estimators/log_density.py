@@ -11,6 +11,7 @@ from slicewise._backends.cpu.log_sums import Decay, LogFormula, LogSums, few_log
 from slicewise._backends.cpu.tree import BoxTree
 from slicewise._core.types import Floats, Indices
 from slicewise.estimators.density_grids import FEWEST_POINTS, DensityGrids
+from slicewise.estimators.grams import SINGLE_ROUNDING
 from slicewise.estimators.inputs import Cached
 from slicewise.estimators.profiles import GaussianProfile, Profile
 from slicewise.sums.fourier import LARGEST_DIMENSION
@@ -25,7 +26,6 @@ BESIDE_GRIDS = 1e-9
 WORTH_ORDERING = 256
 # A point's own term is taken off a sum from a grid only if this share of it is left.
 LEAST_REST = 0.02
-SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 # In bandwidths from the centre. Float32 could not tell such points from their neighbours.
 FARTHEST = 1e9
 # Up to this many pairs, a tree costs more than it saves.

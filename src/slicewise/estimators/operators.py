@@ -40,8 +40,8 @@ SLOW_RATE, SHORT_STEP, LONG_STEP = 1.2, 6.0, 3.0
 POINTS_PER_LANDMARK = 10
 # With this many points for each, landmarks are worth choosing well, and no attempt costs much.
 AMPLE_POINTS = 100
-# Values are uneven if their mean square is this many times their squared mean.
-UNEVEN = 8.0
+# Values are uneven if their mean square is this many times their squared mean. A few rows tell.
+UNEVEN, PILOT_ROWS = 8.0, 2048
 # The rows farthest from the seeds are exact: one for this many landmarks.
 LANDMARKS_PER_EXACT_ROW = 8
 # Landmarks magnify rounding, so float32 must leave them this much room.
@@ -191,7 +191,9 @@ class Operators:
         """In few dimensions, what is missed lies in the tails, and landmarks there help most."""
         if len(known) > len(self.seeds) and len(self.x) > AMPLE_POINTS * len(known):
             rows = self.rng.choice(len(self.x), 4 * count, replace=False)
-            if are_uneven(missed := Nystrom.of(self.gram, known).missed(self.x[rows])):
+            nystrom = Nystrom.of(self.gram, known)
+            if are_uneven(nystrom.missed(self.x[rows[:PILOT_ROWS]])):
+                missed = nystrom.missed(self.x[rows])
                 return np.concatenate([known, self.where_missed(rows, missed, count - len(known))])
         return self.more_landmarks(known, count)
 
@@ -259,9 +261,8 @@ class Operators:
     def _grid(self, weights: Floats, allowed: Floats) -> Operator | None:
         if self._gaussian_grids:
             # The entries' errors add up to a small part of this bound.
-            bounds = np.sqrt(len(self.x) * self._row_weights.sum()) * np.linalg.norm(
-                weights, axis=0
-            )
+            norms = np.linalg.norm(weights, axis=0)
+            bounds = np.sqrt(len(self.x) * self._row_weights.sum()) * norms
             accuracy = 10 * float(np.min(allowed / np.maximum(bounds, allowed)))
             return self.gaussian_grid(accuracy, weights.shape[1])
         guide = self.probes(weights, GUIDE_PROBES)
