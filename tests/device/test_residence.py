@@ -23,9 +23,13 @@ DIM = 37
 def check(monkeypatch):
     """Runs a call on the stand-in and through Numba, compares them, and returns the stand-in."""
 
-    def run(call, *arrays, room=2e-3, counted=True):
+    def run(call, *arrays, room=2e-3, counted=True, sorts=False):
         monkeypatch.setenv(devices.SWITCH, "numba")
-        truth = with_gradients(call, *tensors(*arrays, device="cpu"))
+        given = tensors(*arrays, device="cpu")
+        # The host sorts float32 slices as they are, where rounding may swap two neighbours.
+        truth = with_gradients(call, *(own.double() if sorts else own for own in given))
+        if sorts:
+            truth = [own.to(like.dtype) for own, like in zip(truth, given[:1] + given, strict=True)]
         monkeypatch.setenv(devices.SWITCH, "torch")
         # Work is then cut into as many jobs as on the host, so that a thread would be seen.
         monkeypatch.setattr(devices, "WIDENING", 1)
@@ -121,7 +125,7 @@ def test_sliced(divergence, weighted, check, monkeypatch):
         return divergence(x, y, y_weights=weights, rng=0)
 
     monkeypatch.setattr(projector, "BLOCK_VALUES", 2**15)
-    check(call, *samples(2000, 2000), *[normal(2000) ** 2] * weighted, room=1e-5)
+    check(call, *samples(2000, 2000), *[normal(2000) ** 2] * weighted, room=1e-5, sorts=True)
 
 
 def test_a_slice_function_and_a_batch(check):
@@ -132,7 +136,9 @@ def test_a_slice_function_and_a_batch(check):
 
 
 def test_max_sliced(check):
-    check(partial(sw.MaxSliced(slices=8, starts=2, steps=3), rng=0), *samples(4000, 500))
+    check(
+        partial(sw.MaxSliced(slices=8, starts=2, steps=3), rng=0), *samples(4000, 500), sorts=True
+    )
 
 
 def test_results_that_record_no_gradient():

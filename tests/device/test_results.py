@@ -47,12 +47,11 @@ def test_hard_inputs(case, dtype):
         truth = brute_force.sums(report.kernel, x, y)
         brute_force.assert_contract(sums.numpy(force=True), truth, 1e-5)
     for divergence in (sw.SquaredMMD("energy", tol=1e-4), SLICED["W2"]):
-        found, truth = (
-            divergence.gradients(*tensors(x, y), rng=0),
-            divergence.gradients(x, y, rng=0),
-        )
+        found = divergence.gradients(*tensors(x, y), rng=0)
+        truth = divergence.gradients(x.astype(float), y.astype(float), rng=0)
+        expected = [dtype(truth.value), abs(truth.x).sum(0).astype(dtype)]
         # Equal rows may share out their gradients in any order.
-        assert_close([found.value, found.x.abs().sum(0)], [truth.value, abs(truth.x).sum(0)], 1e-3)
+        assert_close([found.value, found.x.abs().sum(0)], expected, 1e-3)
 
 
 @pytest.mark.parametrize(
