@@ -14,7 +14,7 @@ from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
 from slicewise.sums import costs
-from slicewise.sums.geometry import Core, cores, distances_from, median_distance, spread_rows
+from slicewise.sums.geometry import Core, cores, distances_from, median_among, spread_rows
 from slicewise.sums.rest import Additive, Rest, added
 
 SAMPLE_ROWS = 96
@@ -113,7 +113,7 @@ class Problem:
     @cached_property
     def spread(self) -> float:
         """A typical distance between points, which is positive."""
-        return median_distance(self.pooled_sample) or median_distance(self.x, self.y) or 1.0
+        return median_among(self.pooled_sample, (self.x, self.y)) or 1.0
 
     @property
     def detail(self) -> float:
