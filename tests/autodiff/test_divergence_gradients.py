@@ -152,14 +152,11 @@ def test_hard_inputs_in_float32(case, name):
 def test_gradients_of_large_samples_are_within_five_tolerances(case, name):
     x, y = leaves(*map(HARD[case][0], arrays((14_000, 12_000), 5)[:2]), dtype=torch.float32)
     (scale,) = leaves(3.0)
+    inputs = (x, y) if name == "energy" else (x, y, scale)
     value, truth = (
         sw.squared_mmd(x, y, kernel=KERNELS[name](scale), tol=tol, rng=0) for tol in (1e-2, 0)
     )
-    if name != "energy":
-        # The bound on ℓ · ∂ℓ is relative to the value, since it is 0 at the best scale.
-        found, exact = (torch.autograd.grad(v, scale, retain_graph=True)[0] for v in (value, truth))
-        assert scale * abs(found - exact) <= 5e-2 * min(truth, 5 * scale * abs(exact))
-    assert_same_gradients(value, truth, (x, y), 5e-2)
+    assert_same_gradients(value, truth, inputs, 5e-2)
 
 
 EVERY_KIND = [

@@ -32,6 +32,9 @@ from slicewise.sums.scale_gradient import at_scale, scale_gradient, tightened
 
 # A central difference in log(scale) with a step of this times √tol is off by about tol.
 STEP = 0.7
+# Where ℓ ∂ℓ is below the first share of the value, the difference is taken again more closely. It
+# is 0 at the best scale, so it counts as at least the second share.
+FLAT, FLATTEST = 0.6, 0.05
 
 
 @dataclass(frozen=True)
@@ -112,16 +115,25 @@ def _by_difference(
     mmd: SquaredMMD, kernel: ScaledKernel, samples: Samples, rng: np.random.Generator
 ) -> float:
     """Approximate gradients err alike at all points, so Euler's identity would add their errors."""
-    step, seed = STEP * math.sqrt(mmd.tol), rng.integers(2**63)
     scale, kept = as_number("scale", kernel.scale), samples.without_weightless_rows()
-    closer = replace(mmd, tol=gradient_tolerance(mmd.tol) * step)
-    above, below = (
-        replace(closer, kernel=kernel.with_scale(scale * math.exp(change)))._value(
-            kept, np.random.default_rng(seed)
+    seed = rng.integers(2**63)
+
+    def difference(tol: float) -> tuple[float, float]:
+        """Return ℓ ∂ℓ, with an error of about `tol` times the value, and the value's size."""
+        step = STEP * math.sqrt(tol)
+        closer = replace(mmd, tol=gradient_tolerance(tol) * step)
+        above, below = (
+            replace(closer, kernel=kernel.with_scale(scale * math.exp(change)))._value(
+                kept, np.random.default_rng(seed)
+            )
+            for change in (step, -step)
         )
-        for change in (step, -step)
-    )
-    return (above - below) / (2 * step * scale)
+        return (above - below) / (2 * step), abs(above + below) / 2
+
+    slope, size = difference(mmd.tol)
+    if abs(slope) < FLAT * size:
+        slope, _ = difference(mmd.tol * max(abs(slope) / size, FLATTEST) / FLAT)
+    return slope / scale
 
 
 def _slices_of(divergence: Divergence) -> Any:
