@@ -23,9 +23,9 @@ from slicewise.sums.sliced_form import (
     TYPICAL_SLICES,
     amplification,
     carrying,
-    fewest_slices,
     first_landmarks,
     first_moment,
+    first_set_size,
     margin,
     slope_on,
     with_landmarks,
@@ -201,9 +201,8 @@ class _GroupSlices:
         jobs = [(lines, part) for lines in draws for part in parts]
         run_jobs(lambda job: self._forms(job[0][job[1]]), jobs, collect)
         variances = np.maximum(squares - total**2 / sets, 0) / (sets * (sets - 1))
-        return self.exact + total * (self.unit / (sets * size)), np.sqrt(
-            variances
-        ) * self.unit / size
+        per_slice = self.unit / size
+        return self.exact + per_slice * total / sets, per_slice * np.sqrt(variances)
 
 
 def _within(tol: float, forms: Floats, bounds: Floats) -> Floats:
@@ -220,7 +219,7 @@ def _sliced_forms(groups: Groups, alone: Floats, rng: np.random.Generator) -> Fl
     if (layout := min(layouts, key=lambda one: one.cost(TYPICAL_SLICES), default=None)) is None:
         return None
     unit = layout.grids.transform or FIRST_SET
-    size = unit * max(1, math.ceil(fewest_slices(problem) / (FEWEST_SETS * unit)))
+    size = first_set_size(problem, unit)
     share = TRIAL_SHARE if layout.landmarks > 1 else BARE_TRIAL_SHARE
     if layout.cost(FEWEST_SETS * size) > share * alone.sum():
         return None

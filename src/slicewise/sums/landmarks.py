@@ -45,7 +45,7 @@ def _draw(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     )
 
 
-def cell_means(sample: Floats, count: int, fixed: Floats) -> Floats:
+def _cell_means(sample: Floats, count: int, fixed: Floats) -> Floats:
     """Move the first `count` points to the means of their cells. Repeated points drop out."""
     seeds = np.concatenate([fixed, sample[:count]])
     cells = nearest_source(seeds, sample)
@@ -90,7 +90,7 @@ class Landmarks(Approximation):
     def extended(self, problem: Problem, count: int, rng: np.random.Generator) -> "Landmarks":
         """Return these landmarks followed by up to `count` new ones."""
         sample = _draw(problem, POINTS_PER_LANDMARK * count, rng)
-        points = np.concatenate([self.points, cell_means(sample, count, self.points)])
+        points = np.concatenate([self.points, _cell_means(sample, count, self.points)])
         held_out = _draw(problem, 96, rng)
         nearest = pair_matrix(DISTANCE, points, held_out).min(axis=1)
         return replace(self, points=points, held_out=held_out, blur=float(np.median(nearest)))

@@ -115,6 +115,11 @@ def fewest_slices(problem: Problem) -> float:
     return RARE_SLICES * peak / max(float(apart.mean()), 1e-12 * peak) if len(apart) else 0.0
 
 
+def first_set_size(problem: Problem, unit: int) -> int:
+    """Return the least multiple of `unit` with which the first sets have enough slices."""
+    return unit * max(1, math.ceil(fewest_slices(problem) / (FEWEST_SETS * unit)))
+
+
 def _twice_between(formula: Formula, far: Floats, x: Floats, weights: Floats) -> Floats:
     return pair_sums(formula, x, far, 2 * weights)
 
@@ -176,10 +181,8 @@ class SlicedForm:
         return sum(size for size, _, _ in self.sets)
 
     def slice_cost(self) -> float:
-        x = self.problem.x
-        return len(x) * self.grids.point_cost(x.itemsize) + self.grids.nodes * node_cost(
-            self.grids.kernel
-        )
+        x, grids = self.problem.x, self.grids
+        return len(x) * grids.point_cost(x.itemsize) + grids.nodes * node_cost(grids.kernel)
 
     def landmark_cost(self, count: int) -> float:
         pair, new = self.problem.pair_cost(1), count - len(self.landmarks.points)
@@ -241,9 +244,8 @@ class SlicedForm:
         """
         moment = self._moment - self.carried @ self.landmarks.points
         unit = moment[None] / (np.linalg.norm(moment) or np.inf)
-        squares = (lines.project(unit) if isinstance(lines, HadamardLines) else unit @ lines.T)[
-            0
-        ] ** 2
+        means = lines.project(unit) if isinstance(lines, HadamardLines) else unit @ lines.T
+        squares = means[0] ** 2
         return forms - slope_on(forms, squares) * (squares - 1 / len(moment))
 
     def _one_pass(self, lines: Directions, length: int) -> list[tuple[Floats, Floats]]:
@@ -333,8 +335,7 @@ def climb_slices(
     form.quicken()
     landmarks, earlier_need = landmarks or first_landmarks(form.grids), math.inf
     while True:
-        unit = form.grids.transform or FIRST_SET
-        first_size = unit * max(1, math.ceil(fewest_slices(problem) / (FEWEST_SETS * unit)))
+        first_size = first_set_size(problem, form.grids.transform or FIRST_SET)
         first_cost = FEWEST_SETS * first_size * form.slice_cost()
         if not form.sets or landmarks:
             cost = first_cost + (form.landmark_cost(landmarks) if landmarks else 0)

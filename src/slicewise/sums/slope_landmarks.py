@@ -39,7 +39,7 @@ class SlopeLandmarks(Landmarks):
 
     @property
     def column_bytes(self) -> int:
-        return super().column_bytes * len(self.points.T)
+        return super().column_bytes * self.points.shape[1]
 
     def _gaps(self) -> Floats:
         """Return each landmark's distance from the next, or zeros if there is no kink to soften."""
@@ -53,25 +53,20 @@ class SlopeLandmarks(Landmarks):
         slope = self.kernel.slope_formula()
         gradients = to_host(pair_sums(slope, x, self.points, weights, gradient=True))
         # Σ w S only tilts the field about each landmark, so it need not be exact.
-        targets, tilts = (
-            _lifted(self.points, POLE_WIDTH * self._gaps()),
-            np.zeros(gradients.shape[:2]),
-        )
+        targets = _lifted(self.points, POLE_WIDTH * self._gaps())
+        tilts = np.zeros(gradients.shape[:2])
         parts = blocks(len(x), max(widened(4 * VALUES_PER_JOB, x) // x.shape[1], 1024))
         run_jobs(
             lambda rows: pair_sums(slope, _lifted(x[rows], 0), targets, weights[rows]),
             parts,
-            lambda _, part: tilts.__iadd__(part),
+            lambda _, part: np.add(tilts, part, out=tilts),
             on=x,
         )
         return [np.dstack([gradients, tilts])]
 
     def field(self, summary: Summary) -> Field:
-        (count, dim), dtype, slope = (
-            self.points.shape,
-            self.points.dtype,
-            self.kernel.slope_formula(),
-        )
+        (count, dim), dtype = self.points.shape, self.points.dtype
+        slope = self.kernel.slope_formula()
         centre, sums = np.median(self.points[:LEAF], axis=0), summary[0].copy()
         sums[..., :-1] -= sums[..., -1:] * (self.points - centre)[:, None]
         sources = _lifted(self.points, WIDTH * self._gaps())
