@@ -102,7 +102,7 @@ def exact_forms(groups: Groups, wanted: Marks) -> Floats:
     chosen = range(count)[groups.columns]
     if groups.all_pairs:
         wanted = wanted | wanted.T
-    needed = wanted.any(axis=1)
+    needed = np.asarray(wanted.any(axis=1))
     needed[groups.columns] |= wanted.any(axis=0)
 
     def work(group: int) -> None:

@@ -150,7 +150,8 @@ class SlicedForm:
             self.outside = float(weights[far] @ sums[:, 0])
         self.mass = self.weights.sum(keepdims=True) + (problem.rest.mass if problem.rest else 0)
         self.landmarks = Landmarks.none_yet(problem, softened=False).beside_slices(None)
-        self.landmark_sums, self.carried, self.exact_part = np.empty(0), np.empty(0), self.outside
+        self.landmark_sums, self.exact_part = np.empty(0), self.outside
+        self.carried: Floats = np.empty(0)
         self.sets: list[tuple[int, float, float]] = []
         self.controlled = False
 
@@ -246,7 +247,8 @@ class SlicedForm:
         unit = moment[None] / (np.linalg.norm(moment) or np.inf)
         means = lines.project(unit) if isinstance(lines, HadamardLines) else unit @ lines.T
         squares = means[0] ** 2
-        return forms - slope_on(forms, squares) * (squares - 1 / len(moment))
+        excess: Floats = squares - 1 / len(moment)
+        return forms - slope_on(forms, squares) * excess
 
     def _one_pass(self, lines: Directions, length: int) -> list[tuple[Floats, Floats]]:
         rest, work = self.problem.rest, partial(_spread, self.grids, lines, length)

@@ -39,7 +39,7 @@ class SlopeLandmarks(Landmarks):
 
     @property
     def column_bytes(self) -> int:
-        return super().column_bytes * self.points.shape[1]
+        return super().column_bytes * int(self.points.shape[1])
 
     def _gaps(self) -> Floats:
         """Return each landmark's distance from the next, or zeros if there is no kink to soften."""
