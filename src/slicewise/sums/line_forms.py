@@ -140,7 +140,8 @@ class LineGrids:
             # Each gap between nodes parts the mass below it from that above.
             below = np.cumsum(grids, axis=-1)
             forms = below[..., -1] * below.sum(axis=-1) - np.vecdot(below, below)
-            return forms * (2 * float(self.values[1]))
+            forms *= 2 * self.values[1]
+            return forms
         if self.transform and self.nodes <= CHEAP_NODES:
             basis, signs, unit = self.factors
             forms = np.square(grids @ basis) @ signs
