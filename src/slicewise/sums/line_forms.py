@@ -135,11 +135,12 @@ class LineGrids:
 
     def forms(self, grids: Floats) -> Floats:
         """Return wᵀ f w on each grid. Beside a transform, w must add to 0."""
+        forms: Floats
         if self.unbiased:
             # Each gap between nodes parts the mass below it from that above.
             below = np.cumsum(grids, axis=-1)
-            forms: Floats = below[..., -1] * below.sum(axis=-1) - np.vecdot(below, below)
-            return forms * (2 * float(self.values[1]))
+            parted: Floats = below[..., -1] * below.sum(axis=-1) - np.vecdot(below, below)
+            return parted * (2 * float(self.values[1]))
         if self.transform and self.nodes <= CHEAP_NODES:
             basis, signs, unit = self.factors
             forms = np.square(grids @ basis) @ signs
