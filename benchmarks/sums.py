@@ -166,10 +166,10 @@ def growth() -> None:
     for draw in (datasets.normal, datasets.heavy_tailed):
         x = draw(1_000_000, 16)
         for kernel in (sw.Gaussian(), sw.Energy()):
-            calls = [partial(sw.kernel_sum, x[:n], kernel=kernel) for n in (100_000, 1_000_000)]
-            small, large = (timed(call, seconds=0.4, warm=False)[0] for call in calls)
+            calls = [partial(auto_sum, x[:n], kernel, 1e-3) for n in (100_000, 1_000_000)]
+            small, large = (seeded(call, 3)[0] for call in calls)
             tracemalloc.start()
-            sums = calls[1]()
+            sums = calls[1](0)
             extra = tracemalloc.get_traced_memory()[1] - sums.nbytes
             tracemalloc.stop()
             cells = (
