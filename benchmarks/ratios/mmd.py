@@ -177,9 +177,13 @@ _mmd_row = partial(_row, "squared_mmd", judge=partial(_judge_value, gaussian))
 _energy_row = partial(_row, "energy_distance", judge=partial(_judge_value, energy))
 _energy_loss = _loss_row("energy loss, with gradient", energy)
 ROWS = [
-    _mmd_row("NumPy", on_numpy(_mmd, two_samples), [*_numpy_peers(gaussian), NYSTROEM]),
+    _mmd_row(
+        "NumPy", on_numpy(_mmd, two_samples), [*_numpy_peers(gaussian), NYSTROEM], most_points={}
+    ),
     _mmd_row("Dask", on_dask(_mmd, two_samples), [DASK, NYSTROEM]),
-    _energy_row("NumPy", on_numpy(_energy, two_samples), [*_numpy_peers(energy), DCOR]),
+    _energy_row(
+        "NumPy", on_numpy(_energy, two_samples), [*_numpy_peers(energy), DCOR], most_points={}
+    ),
     _energy_row("torch", on_torch(_energy, two_samples), _torch_peers(energy)),
     _energy_row("JAX", on_jax(_energy, two_samples), [JAX]),
     _loss_row("Gaussian MMD loss, with gradient", gaussian),

@@ -17,8 +17,6 @@ from benchmarks.ratios.rows import Peer, Row
 from benchmarks.timing import relative_error
 
 TOL, PROBES, BLOCK = 1e-3, 32, 1000
-# Only the first row takes a million points at d=768, which keeps the group to minutes.
-FEWER = {768: 100_000}
 KernelOf = Callable[[Case], sw.Kernel]
 
 
@@ -166,9 +164,9 @@ OPERATOR_PEERS = [
 _row = partial(Row, "kernel_sum", judge=partial(_judge, gaussian, _ones), tol=TOL)
 ROWS = [
     _row("NumPy", on_numpy(_ours, one_sample), [TORCH, SCIPY, *NYSTROEM]),
-    _row("torch", on_torch(_ours, one_sample), [TORCH, *NYSTROEM], most_points=FEWER),
-    _row("JAX", on_jax(_ours, one_sample), [JAX, *NYSTROEM], most_points=FEWER),
-    _row("Dask", on_dask(_ours, one_sample), [DASK, *NYSTROEM], most_points=FEWER),
+    _row("torch", on_torch(_ours, one_sample), [TORCH, *NYSTROEM]),
+    _row("JAX", on_jax(_ours, one_sample), [JAX, *NYSTROEM]),
+    _row("Dask", on_dask(_ours, one_sample), [DASK, *NYSTROEM]),
     Row(
         "kernel_sum, energy",
         "NumPy",
@@ -176,7 +174,6 @@ ROWS = [
         ENERGY_PEERS,
         partial(_judge, energy, _ones),
         TOL,
-        FEWER,
     ),
     Row(
         "KernelOperator product",
