@@ -114,6 +114,12 @@ def test_an_mmd_that_cancels_is_still_within_its_tolerance():
     assert sw.squared_mmd(X, near) == pytest.approx(truth, rel=1e-2)
 
 
+def test_gaps_whose_squares_underflow_in_float32_still_pull():
+    x, y = np.float32([1e-30, 1e-26, 0.5]), np.float32([1e-28, 1e-24, 1])
+    found, truth = (sw.SquaredMMD("energy").gradients(a, y).x for a in (x, np.float64(x)))
+    assert found == pytest.approx(truth, rel=1e-5)
+
+
 @pytest.mark.parametrize("dim", [3, 40])
 def test_the_median_counts_each_pair_once(dim):
     x = np.random.default_rng(0).normal(size=(37, dim))

@@ -39,7 +39,8 @@ NEAR = 2.0**-5
 RUN = 32
 # Scratch up to this size is kept, since making it would take a good part of the time.
 SPARE_VALUES = 2**16
-
+# Two float32 coordinates under this size can differ by so little that the square underflows.
+SPECK = 1e-10
 
 # The size of a result, and the sum of the sizes of the terms that were added to make it.
 Sizes: TypeAlias = tuple[float, float]
@@ -55,6 +56,19 @@ def is_ordinary(values: Floats) -> bool:
     for start in range(0, whole, width):
         total += load(values, start) * load(values, start)
     return bool(values.size / FLOAT32_RANGE**2 < lane_sum(total) < FLOAT32_RANGE**2)
+
+
+@subroutine
+def _are_points(values: Any) -> bool:
+    """Whether the values are ordinary, and their type can square every difference of them."""
+    width, zero = lanes(values), filled(values, 0.0)
+    least = speck = filled(values, SPECK)
+    for start in range(0, values.size if values.itemsize == 4 else 0, width):
+        left = values.size - start
+        own = load(values, start) if left >= width else load_first(values, start, left)
+        size = zero - smaller(own, zero - own)
+        least = smaller(least, if_less(zero, size, size, speck))
+    return is_ordinary(values) and not any_less(least, speck)
 
 
 @subroutine
@@ -207,8 +221,8 @@ def _all_pairs(
     slope_table: Floats,
 ) -> tuple[float, Sizes, Sizes]:
     if checks and not (
-        is_ordinary(x)
-        and (symmetric or is_ordinary(y))
+        _are_points(x)
+        and (symmetric or _are_points(y))
         and is_ordinary(weights)
         and is_ordinary(factors)
     ):
