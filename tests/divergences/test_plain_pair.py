@@ -34,6 +34,16 @@ def test_float32_gives_what_its_values_give_in_float64(make, count, dim, p):
     assert np.abs(found.x - truth.x).sum() < 1e-3 * np.abs(truth.x).sum()
 
 
+@pytest.mark.parametrize("p", [1, 1.1])
+def test_near_copies_pull_rightly_beside_a_row_that_makes_the_distance(p):
+    x, noise = np.random.default_rng(0).normal(size=(2, 100, 40))
+    x, y = np.float32(x), np.float32(x + 1e-6 * noise)
+    y[0] += 3
+    divergence = sw.Sliced(sw.Wasserstein(p), 32)
+    found, truth = (divergence.gradients(own, y, rng=0).x for own in (x, np.float64(x)))
+    assert np.abs(found - truth).sum() < 1e-3 * np.abs(truth).sum()
+
+
 def test_shuffled_slices_are_orthonormal_and_average_to_the_sphere():
     dim, rng = 200, np.random.default_rng(0)
     sets = np.array([sw.Linear(64).draw(dim, rng) for _ in range(200)])

@@ -76,9 +76,12 @@ class _PlainPair(SlicedPair):
         found = compute()
         if self._careful or self.identical or size(found) > self._least_resolved:
             return found
+        self._take_care()
+        return compute()
+
+    def _take_care(self) -> None:
         super().__init__(self.metric, self.projector.family, self._samples)
         self._careful = True
-        return compute()
 
     def _in_one_go(self, parameters: Floats) -> bool:
         values = len(parameters) * self._size
@@ -110,6 +113,10 @@ class _PlainPair(SlicedPair):
         return self._resolved(compute, lambda found: found[0].max())
 
     def gradients(self, parameters: Floats, order: float, wanted: Wanted) -> Gradients:
+        # Under p = 2, gaps too small to show in the distance still pull hard.
+        if self.metric.natural_order < 2 and not self._careful:
+            self._take_care()
+
         def compute() -> Gradients:
             if wanted.weights or not self._in_one_go(parameters):
                 return SlicedPair.gradients(self, parameters, order, wanted)
