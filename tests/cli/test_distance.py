@@ -115,6 +115,12 @@ def test_identifiers_and_day_numbers_are_no_coordinates(run, name, values):
     assert json.loads(run("--json", files="x.csv x.csv").out)["columns"] == ["a", "b"]
 
 
+@pytest.mark.parametrize("name", ["pay_to_date", "Year-to-date pay", "payToDate", "has_id"])
+def test_a_name_that_only_resembles_theirs_is_a_coordinate(run, name):
+    pl.DataFrame({name: [31000, 45300, 52000], "a": X[:, 0]}).write_csv("x.csv")
+    assert json.loads(run("--json", files="x.csv x.csv").out)["columns"] == [name, "a"]
+
+
 def test_a_counter_under_another_name_is_asked_about(run):
     pl.DataFrame({"n": range(6), "a": 0.5, "row": [1, 1, 1, 2, 2, 2]}).write_csv("n.csv")
     assert "column 'n' may number the rows" in run("", 2, "n.csv n.csv").err

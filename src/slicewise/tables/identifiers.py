@@ -7,7 +7,11 @@ import numpy as np
 
 from slicewise.tables.cells import Cells, Labels, Numbers
 
-ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|row|id[ _].*)|.*[a-z](Id|ID)")
+# A name such as has_id is a flag's.
+ID_NAME = re.compile(
+    r"(?!(?i:has|is)[ _.-]|(has|is)[A-Z])"
+    r"((?i:(.*[ _.-])?(id|uuid|guid)|index|row|id[ _].*)|.*[a-z](Id|ID))"
+)
 # Text with more distinct values than this, in over half of its rows, has no categories,
 # unless one of them is common.
 FEW_VALUES = 30

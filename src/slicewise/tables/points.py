@@ -26,6 +26,7 @@ FORMATTED_NUMBER = re.compile(
 )
 DOTTED_DATE = re.compile(r"(\d\d?|\d{4})\.\d\d?\.\d{1,4}")
 DATE_NAME = re.compile(r"(?i:(.*[ _.-])?date(time)?([ _.-].*)?)|.*[a-z]Date")
+RUNNING_TOTAL = re.compile(r"(?i:[^a-z]to[ _.-]date)|[a-z]ToDate")
 # The years 1950 to 2100, in the days that spreadsheets count.
 SERIAL_DAYS = 18_264, 73_051
 CELLS_PER_JOB = 2**20
@@ -181,7 +182,7 @@ def _why_not(name: str, values: Floats) -> str:
         # A pixel has a row too.
         unclear = name.lower() in ("row", "index") and (np.diff(values) != 1).any()
         return "" if unclear else "an identifier"
-    if DATE_NAME.fullmatch(name):
+    if DATE_NAME.fullmatch(name) and not RUNNING_TOTAL.search(name):
         outside = (values < SERIAL_DAYS[0]) | (values > SERIAL_DAYS[1])
         return "" if outside.any() else "dates, as a spreadsheet's day numbers"
     return ""
