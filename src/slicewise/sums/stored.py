@@ -18,7 +18,7 @@ from slicewise.sums.problem import Problem
 
 # A block stays in cache for its mirror image, and its sums are short enough for float32.
 SIDE = 768
-MOST_BYTES = 2**29
+MOST_BYTES, TINY_ENTRIES = 2**29, 2**16
 
 # The targets, the sources, and their entries.
 Block = tuple[slice, slice, Floats]
@@ -64,8 +64,9 @@ class StoredMatrix:
 
     @cached_property
     def _tiny(self) -> Floats | None:
-        """The whole matrix, if it is too small for BLAS to start threads. It is in float64."""
-        return self._blocks[0][2] if self.problem.tiny and len(self._blocks) == 1 else None
+        """The whole matrix, if it is too small for BLAS to start threads."""
+        entries = self._blocks[0][2]
+        return entries if len(self._blocks) == 1 and entries.size <= TINY_ENTRIES else None
 
     def shortcut(self, weights: Floats, transposed: bool) -> Floats | None:
         """Return a tiny product, unless its sizes call for the checks, which take far longer."""
