@@ -7,6 +7,7 @@ import slicewise as sw
 from slicewise.sums.approximation import Signs
 from slicewise.sums.checking import Check
 from slicewise.sums.exact import ExactSums
+from slicewise.sums.geometry import gaps_underflow
 from slicewise.sums.landmarks import Landmarks
 from slicewise.sums.plan import Plan
 from slicewise.sums.problem import Problem
@@ -154,3 +155,25 @@ def test_wild_estimates_at_outliers_do_not_loosen_the_check():
     verdict = check.verdict(np.inf)
     assert verdict.passed
     assert set(range(60)) <= set(verdict.suspects)
+
+
+@pytest.mark.parametrize("kernel", [sw.Logarithmic(1.0), sw.Riesz(-0.5), sw.Energy()])
+def test_float32_rows_that_differ_only_in_tiny_probabilities(kernel):
+    logits = np.random.default_rng(0).normal(size=(1500, 3)) * 40
+    x = np.exp(logits - logits.max(axis=1, keepdims=True)).astype(np.float32)
+    brute_force.assert_contract(
+        sw.kernel_sum(x, kernel=kernel), brute_force.sums(kernel, x, x), 1e-3
+    )
+    if not kernel.singular:
+        found, truth = (
+            sw.KernelOperator(own, kernel=kernel).gradient(np.ones(1500))
+            for own in (x, np.float64(x))
+        )
+        assert np.abs(found - truth).sum() < 1e-3 * np.abs(truth).sum()
+
+
+def test_a_column_of_tiny_numbers_alone_does_not_cost_float32():
+    x = np.random.default_rng(0).normal(size=(1500, 3)).astype(np.float32)
+    x[:, 0] *= np.float32(1e-33)
+    assert not gaps_underflow(x, x[:5])
+    assert gaps_underflow(x, x[:5] * np.float32([0, 1, 1]))

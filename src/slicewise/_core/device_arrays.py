@@ -52,6 +52,7 @@ def _product(first: Tensor, second: Tensor) -> Tensor:
 _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.absolute: torch.abs,
     np.add: torch.add,
+    np.bitwise_and: torch.bitwise_and,
     np.copysign: torch.copysign,
     np.cos: torch.cos,
     np.divide: torch.div,

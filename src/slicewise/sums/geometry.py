@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from slicewise._backends.cpu.pairs import pair_matrix
-from slicewise._backends.cpu.small import distances_among
+from slicewise._backends.cpu.small import SPECK, distances_among
 from slicewise._core.devices import to_host, widened
 from slicewise._core.threads import blocks, map_jobs, serial_blas
 from slicewise._core.types import Floats, Indices
@@ -36,6 +36,26 @@ def distances_from(centre: Floats, points: Floats) -> Floats:
         return to_host(lengths)
 
     return np.concatenate(map_jobs(norms, _row_blocks(points), on=points))
+
+
+def gaps_underflow(*samples: Floats) -> bool:
+    """Whether two float32 rows differ only in numbers that are too small to square."""
+    parts = [sample[rows] for sample in samples for rows in _row_blocks(sample)]
+
+    def has_specks(part: Floats) -> bool:
+        sizes = np.abs(part)
+        return bool(((sizes < SPECK) & (sizes > 0)).any())
+
+    def keys(part: Floats) -> Floats:
+        rows = to_host(part)
+        terms, specks = rows * ranking_line(rows.shape[1]), np.abs(rows) < SPECK
+        return np.stack([(terms * ~specks).sum(axis=1), (terms * specks).sum(axis=1)])
+
+    if not any(map_jobs(has_specks, parts, on=samples[0])):
+        return False
+    found = np.hstack(map_jobs(keys, parts, on=samples[0]))
+    coarse, fine = np.diff(found[:, found[0].argsort()])
+    return bool(((coarse == 0) & (fine != 0)).any())
 
 
 def _positive_median(distances: Floats) -> float:

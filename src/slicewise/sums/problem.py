@@ -14,7 +14,14 @@ from slicewise._core.types import Floats
 from slicewise.kernels import Kernel
 from slicewise.kernels.formula import DISTANCE, Formula, Shape, Split
 from slicewise.sums import costs
-from slicewise.sums.geometry import Core, cores, distances_from, median_among, spread_rows
+from slicewise.sums.geometry import (
+    Core,
+    cores,
+    distances_from,
+    gaps_underflow,
+    median_among,
+    spread_rows,
+)
 from slicewise.sums.rest import Additive, Rest, added
 
 SAMPLE_ROWS = 96
@@ -80,7 +87,12 @@ class Problem:
         if self.x.dtype == np.float64:
             return self
         suits = not self.tiny and suits_float32(self.kernel.formula(), self.tol)
-        return self if suits else self.in_float64()
+        return self if suits and not self._loses_gaps else self.in_float64()
+
+    @cached_property
+    def _loses_gaps(self) -> bool:
+        """Whether the kernel tells apart points that float32's squares would not."""
+        return not self.kernel.smooth and gaps_underflow(*(self.x, self.y)[self.symmetric :])
 
     def formula(self, gradient: bool = False, split: Split | None = None) -> Formula:
         formula = self.kernel.slope_formula() if gradient else self.kernel.formula()
