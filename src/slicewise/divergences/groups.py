@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,12 @@ class _Grouped:
             raise InputError(f"weights is all zero in group {labels[sizes.argmin()]!r}")
         self.x, self.ends, self.labels = x[order], np.cumsum(sizes), labels
         self.weights = weights[order] / np.bincount(codes, weights)[codes[order]]
-        self.points = np.split(self.x, self.ends[:-1])
-        self.masses = np.split(self.weights, self.ends[:-1])
-        self.unless_equal = [None if np.ptp(w) == 0 else w for w in self.masses]
+        rows = list(map(slice, (self.ends - sizes).tolist(), self.ends.tolist()))
+        self.points, self.masses = ([own[r] for r in rows] for own in (self.x, self.weights))
+
+    @cached_property
+    def unless_equal(self) -> list[Floats | None]:
+        return [None if np.ptp(w) == 0 else w for w in self.masses]
 
     def missing_pairs(self, values: Floats, against: int | None) -> Indices:
         if against is None:
@@ -87,6 +91,8 @@ class _Grouped:
     ) -> None:
         """Compute the entries that are NaN. All pairs get the same random numbers."""
         pairs, state = self.missing_pairs(values, against), rng.bit_generator.state
+        if not len(pairs):
+            return
         if isinstance(divergence, Sliced):
             found = divergence.between_groups(self.points, self.unless_equal, pairs, rng)
         else:

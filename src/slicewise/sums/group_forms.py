@@ -5,12 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slicewise._backends.cpu.pairs import LARGEST_JOB, TARGETS_PER_JOB, BlockSums, pair_sums
+from slicewise._backends.cpu.pairs import (
+    LARGEST_JOB,
+    TARGETS_PER_JOB,
+    BlockSums,
+    pair_matrix,
+    pair_sums,
+)
 from slicewise._core.threads import blocks, map_jobs, run_jobs
 from slicewise._core.types import Floats, Indices, Marks
 from slicewise.sums import costs
 from slicewise.sums.forms import form_rounding, term_size
 from slicewise.sums.problem import Problem
+
+# Up to this many rows, their whole matrix costs less than a call for each group.
+FEW_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +107,11 @@ def _sums_of_group(problem: Problem, points: Floats, weights: Floats, y: Floats)
 def exact_forms(groups: Groups, wanted: Marks) -> Floats:
     """Return the forms, of which only the `wanted` ones mean anything."""
     problem, count, starts, sizes = groups.problem, len(groups.ends), groups.starts, groups.sizes
+    if len(problem.x) <= FEW_ROWS:
+        terms = pair_matrix(problem.formula(), problem.x, problem.x) * groups.weights
+        sums = np.add.reduceat(terms, starts, axis=1) * groups.weights[:, None]
+        means = np.add.reduceat(sums, starts)
+        return groups.from_products(means.diagonal(), means[:, groups.columns])
     own, cross = np.zeros(count), np.zeros(wanted.shape)
     chosen = range(count)[groups.columns]
     if groups.all_pairs:
