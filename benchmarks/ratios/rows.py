@@ -80,7 +80,8 @@ def _run(prepare: Prepare, judge: Judge, case: Case) -> tuple[float, float]:
         start = time.perf_counter()
         result = call()
         seconds = time.perf_counter() - start
-    if seconds < LONG_SECONDS or sum(compiling) > 0.1 * seconds:
+    # A first call may also import modules.
+    if seconds < LONG_SECONDS * (4 if case.count <= 100 else 1) or sum(compiling) > 0.1 * seconds:
         seconds, result = timed(call, seconds=0.1, warm=False)
     return seconds, judge(case, result)
 

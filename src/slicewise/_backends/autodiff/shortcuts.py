@@ -24,7 +24,8 @@ def by_shortcut(
     find: Finder, arrays: Mapping[str, UserArray], wanted: tuple[str, ...] = (), rng: Seed = None
 ) -> list[Floats] | None:
     """Return the results of the shortcut for these arguments, if there is one and it accepts."""
-    layout, dtype = [], None
+    layout: list[tuple[str, Shape]] = []
+    dtype = None
     for name, array in arrays.items():
         if type(array) is not np.ndarray or (layout and array.dtype != dtype):
             return None

@@ -128,7 +128,7 @@ class GaussianLogs:
         terms = np.zeros((2, len(self._offsets)))
         terms[0, :count], terms[0, count:] = self._log_weights, -np.inf
         _prepare(self._points, self._centre, self._rate, self._rounding, self._offsets, terms)
-        self._terms = terms.astype(dtype, copy=False)
+        self._terms: Floats = terms.astype(dtype, copy=False)
 
     def block(self, y: Floats, own: Indices | None, tol: float) -> tuple[Floats, float]:
         """Return the logarithms at a few targets, and the share of terms that were taken again."""

@@ -128,7 +128,8 @@ class HadamardLines:
         folded = np.zeros((count, len(self.gains), size))
         for part in blocks(dim, size):
             folded[..., : part.stop - part.start] += mixed[:, None, part] * self.gains[:, part]
-        return (folded.reshape(-1, size) @ matrix).reshape(count, -1)
+        values: Floats = folded.reshape(-1, size) @ matrix
+        return values.reshape(count, -1)
 
     def histograms(
         self, points: Floats, weights: Floats, ends: Indices, grid: tuple[Floats, float, int]

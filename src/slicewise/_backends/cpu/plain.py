@@ -69,15 +69,18 @@ def _squares(x: Floats, y: Floats) -> Floats:
 def _evaluated(formula: Formula, squares: Floats, dtype: np.dtype[Any]) -> Floats:
     c, z = formula.coefficients, squares.astype(dtype, copy=False)
     z += formula.softening
-    if formula.shape == Shape.EXPONENTIAL:
-        z *= -formula.rate
-        return np.multiply(np.exp(z, out=z), c[0], out=z)
     z *= formula.rate
-    if formula.shape == Shape.ROOT:
-        return np.multiply(np.sqrt(z + c[1], out=z), c[0], out=z)
-    # Past this the exponential is 0, and the polynomial must stay finite.
-    u = np.sqrt(z, out=z).clip(max=1000)
-    return np.multiply(np.polyval(c[::-1], u), np.exp(-u), out=z)
+    if formula.shape == Shape.EXPONENTIAL:
+        np.exp(np.negative(z, out=z), out=z)
+        z *= c[0]
+    elif formula.shape == Shape.ROOT:
+        np.sqrt(z + c[1], out=z)
+        z *= c[0]
+    else:
+        # Past this the exponential is 0, and the polynomial must stay finite.
+        u = np.sqrt(z, out=z).clip(max=1000)
+        np.multiply(np.polyval(c[::-1], u), np.exp(-u), out=z)
+    return z
 
 
 def pair_matrix(formula: Formula, x: Floats, y: Floats) -> Floats:
