@@ -219,7 +219,7 @@ _svc = _classification(lambda case: SVC(**_rbf(case)))
 SVM_PEERS = [
     Peer("scikit-learn", _svc, 2, dims=(2, 32)),
     Peer("scikit-learn", _svc, 2, most_points=100, dims=(768,)),
-    Peer("scikit-learn, precomputed", _svc_on_a_matrix, 2),
+    Peer("precomputed SVC", _svc_on_a_matrix, 2),
 ]
 
 _row = partial(Row, interface="scikit-learn", tol=TOL)
