@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import closing, suppress
 
 import dask
 import pytest
@@ -22,11 +22,12 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
     # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
-        closing(Client(cluster, set_as_default=False)) as client,
-    ):
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
+    with closing(Client(cluster, set_as_default=False)) as client:
         yield client
+    # After a test has ended a worker, Dask's own shutdown sometimes never finishes.
+    with suppress(TimeoutError):
+        cluster.close(timeout=10)
 
 
 @pytest.fixture
