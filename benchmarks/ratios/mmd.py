@@ -26,15 +26,10 @@ from benchmarks.ratios.interfaces import (
     two_samples,
 )
 from benchmarks.ratios.rows import Peer, Prepare, Row
-from benchmarks.ratios.sums import dense_kernel, gaussian
+from benchmarks.ratios.sums import KernelOf, dense_kernel, energy, gaussian
 from slicewise import nn
 
 TOL, PROBES, BLOCK, MOST_JUDGED = 1e-2, 32, 1000, 10_000
-KernelOf = Callable[[Case], sw.Kernel]
-
-
-def energy(case: Case) -> sw.Kernel:
-    return sw.Energy()
 
 
 def _wide(points: np.ndarray) -> torch.Tensor:

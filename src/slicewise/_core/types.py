@@ -1,4 +1,4 @@
-"""Type names that the whole package shares."""
+"""Type names that the whole package shares, and the empty list of rows."""
 
 from typing import Any, TypeAlias
 
@@ -12,3 +12,5 @@ Marks: TypeAlias = NDArray[np.bool_]
 UserArray: TypeAlias = Any
 # Anything that np.random.default_rng takes.
 Seed: TypeAlias = Any
+
+NO_ROWS: Indices = np.empty(0, np.intp)

@@ -11,10 +11,9 @@ from typing import cast
 import numpy as np
 
 from slicewise._backends.cpu.smo import optimise
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import NO_ROWS, Floats, Indices
 from slicewise.estimators.grams import Gram, RadialGram
 from slicewise.estimators.numbered_gram import NumberedGram
-from slicewise.sums.geometry import NO_ROWS
 
 SMALLEST_WORKING_SET, LARGEST_WORKING_SET = 384, 3072
 # Up to this many rows, one float32 round on all of them is quicker than working sets.

@@ -16,7 +16,6 @@ from slicewise.kernels.formula import DISTANCE
 MEDIAN_ROWS = 512
 # Among more rows than this, float32 ranks would tie, and then depend on the order of the rows.
 FLOAT32_RANKS = 2**15
-NO_ROWS: Indices = np.empty(0, np.intp)
 
 
 @lru_cache(maxsize=64)

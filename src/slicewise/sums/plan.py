@@ -7,11 +7,10 @@ import numpy as np
 
 from slicewise._backends.primitives import pair_sums
 from slicewise._core.threads import blocks
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import NO_ROWS, Floats, Indices
 from slicewise.sums import costs
 from slicewise.sums.approximation import Approximation, Field, Signs, Summary
 from slicewise.sums.exact import ExactSums, sums_within
-from slicewise.sums.geometry import NO_ROWS
 from slicewise.sums.problem import Problem
 
 

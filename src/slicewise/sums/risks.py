@@ -8,9 +8,9 @@ import numpy as np
 from slicewise._backends.primitives import pair_sums
 from slicewise._core.devices import to_host
 from slicewise._core.threads import map_jobs
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import NO_ROWS, Floats, Indices
 from slicewise.kernels import Gaussian, Laplace
-from slicewise.sums.geometry import NO_ROWS, distances_from, largest_first
+from slicewise.sums.geometry import distances_from, largest_first
 from slicewise.sums.problem import Problem
 
 MOST_HOT_SPOTS = 24

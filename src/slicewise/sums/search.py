@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import NO_ROWS, Floats, Indices
 from slicewise.sums import costs
 from slicewise.sums.approximation import Approximation, Field, Signs, Summary
 from slicewise.sums.checking import (
@@ -18,7 +18,7 @@ from slicewise.sums.checking import (
     relative_error,
 )
 from slicewise.sums.exact import ExactSums
-from slicewise.sums.geometry import NO_ROWS, Core
+from slicewise.sums.geometry import Core
 from slicewise.sums.plan import Plan
 from slicewise.sums.problem import Problem
 from slicewise.sums.sampling import fill_by_sampling, sampled_sources

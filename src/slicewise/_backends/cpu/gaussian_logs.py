@@ -11,7 +11,6 @@ import numpy as np
 
 from slicewise._backends.cpu.compiler import compiled, read_only, subroutine
 from slicewise._backends.cpu.formulas import LOG2_E
-from slicewise._backends.cpu.log_sums import NO_ROWS
 from slicewise._backends.cpu.vectors import (
     any_less,
     exp2,
@@ -25,7 +24,7 @@ from slicewise._backends.cpu.vectors import (
     store,
 )
 from slicewise._core.threads import blocks, run_jobs
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import NO_ROWS, Floats, Indices
 
 SOURCES_PER_BLOCK, TARGETS_PER_JOB = 1024, 512
 # Multiply-adds of a job, which must be short for Ctrl-C.

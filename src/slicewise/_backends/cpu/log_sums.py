@@ -32,10 +32,9 @@ from slicewise._backends.cpu.vectors import (
     store,
 )
 from slicewise._core.threads import blocks, run_jobs
-from slicewise._core.types import Floats, Indices
+from slicewise._core.types import NO_ROWS, Floats, Indices
 
 MOST_PANELS_PER_JOB = 64
-NO_ROWS: Indices = np.empty(0, np.intp)
 
 
 class Decay(IntEnum):
